@@ -1,0 +1,14 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+target_link_libraries(_core PRIVATE tegula_lang tegula_runtime)
+
+if(SKBUILD)
+  install(TARGETS _core LIBRARY DESTINATION tegula)
+else()
+  set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/tegula)
+endif()

@@ -1,0 +1,66 @@
+// The launch plan: plain data that says how to call a compiled kernel. Every executor of PTX reads it.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace tegula {
+
+using Grid = std::array<uint32_t, 3>;
+
+// A stretch of host memory that a kernel may touch through one of its arguments.
+struct HostStorage {
+  std::string name;   // the argument's
+  uintptr_t pointer;  // what the kernel is given, within [begin, end]
+  uintptr_t begin, end;
+  int elementBytes;
+  bool writable = true;
+};
+
+// One parameter of the PTX entry. A launch passes each as 64 bits, of which the low `bytes` count.
+struct Parameter {
+  std::string name;
+  int bytes;
+};
+
+// A step of integer arithmetic over a launch's arguments and grid. It stands for the range of values that it takes
+// over all programs. Operands are indices of earlier terms.
+struct Term {
+  enum class Kind {
+    Range,        // from a to b
+    Argument,     // parameter a, read as signed
+    ProgramId,    // on axis a
+    NumPrograms,  // on axis a
+    Add,
+    Sub,
+    Mul,
+    Div,
+    Rem,
+    Min,
+    Max,
+    Between,  // anything from the least of a and b to the greatest
+  };
+  Kind kind;
+  int64_t a = 0, b = 0;
+  int bits = 32;  // a result that may not fit this many signed bits could be anything
+};
+
+struct LaunchPlan {
+  std::string entry;
+  std::vector<Parameter> parameters;
+  int threads = 0;
+  int sharedBytes = 0;
+  bool cooperative = false;
+  bool dependentLaunch = false;
+
+  // The code is right only where each of these terms is never negative. Other launches take the plain variant.
+  std::vector<Term> terms;
+  std::vector<int> guards;
+
+  bool guardsHold(std::span<const uint64_t> arguments, Grid grid) const;
+};
+
+}  // namespace tegula
