@@ -16,7 +16,9 @@ uint32_t signBitOf(FloatFormat format) { return 1u << (format.exponentBits + for
 uint32_t infinityOf(FloatFormat format) { return signBitOf(format) - (1u << format.mantissaBits); }
 uint32_t largestOf(FloatFormat format) { return format.hasInfinity ? infinityOf(format) - 1 : signBitOf(format) - 2; }
 
-double powerOfTwo(int exponent) { return std::bit_cast<double>(uint64_t(exponent + kDoubleBias) << kDoubleMantissaBits); }
+double powerOfTwo(int exponent) {
+  return std::bit_cast<double>(uint64_t(exponent + kDoubleBias) << kDoubleMantissaBits);
+}
 
 bool roundsAway(Rounding rounding, bool negative, uint64_t kept, uint64_t dropped, uint64_t half) {
   switch (rounding) {

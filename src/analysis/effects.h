@@ -1,0 +1,28 @@
+// Which arguments' memory an op may touch.
+#pragma once
+
+#include "ir/ir.h"
+
+namespace tegula {
+
+// The pointer operand of an op that Reads or Writes.
+Value* pointerOf(const Op& access);
+
+// Traces each pointer back to the parameters that it may derive from.
+class PointerRoots {
+ public:
+  explicit PointerRoots(const Function& function);
+
+  // False only if the two derive from different parameters. A pointer made from an integer may be anything, and so may
+  // one that is newer than this analysis.
+  bool mayShareArgument(const Value* a, const Value* b) const;
+
+ private:
+  struct Roots {
+    std::vector<int> parameters;  // ascending
+    bool unknown = false;
+  };
+  std::vector<Roots> roots_;  // by value id
+};
+
+}  // namespace tegula

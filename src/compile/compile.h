@@ -1,0 +1,40 @@
+// The way from tile IR to PTX.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "launch/plan.h"
+#include "target/target.h"
+
+namespace tegula {
+
+class Function;
+
+struct CompileOptions {
+  int numWarps = 4;
+  int numStages = 3;
+  int maxRegisters = 0;  // for each thread; 0 leaves it to the assembler
+  bool fuseFloats = true;
+  bool cooperative = false;
+  bool dependentLaunch = false;
+  bool plain = false;                // the variant without guards, which any launcher can call
+  bool verifyEachPass = false;       // else only before the first and after the last
+  std::vector<std::string> skipped;  // optional passes to leave out, by name
+};
+
+// Runs the passes that know no GPU. The result is the `.tile` stage, which is what `cpu` runs.
+void optimize(Function& function, const CompileOptions& options);
+
+struct GpuProgram {
+  std::string sched, ptx;
+  LaunchPlan plan;  // has the function's parameters, in order
+};
+
+// Takes optimized tile IR, and leaves it as it is. Safe to call from several threads.
+GpuProgram lowerForGpu(const Function& tile, const Target& target, const CompileOptions& options);
+
+// Runs the one pass of this name, of either half of the pipeline.
+void runPass(std::string_view name, Function& function, const Target& target, const CompileOptions& options);
+
+}  // namespace tegula
