@@ -59,6 +59,10 @@ tegula_folder(sim launch target)
 tegula_folder(cuda launch target)
 tegula_folder(runtime compile cpu sim cuda)
 
+# The loops that kernels spend their time in on the host rely on the vectorizer.
+set_source_files_properties(src/ir/evaluate.cpp src/cpu/accesses.cpp src/cpu/dot.cpp src/cpu/strided.cpp PROPERTIES
+                            COMPILE_OPTIONS "-ftree-vectorize;-fno-math-errno;-fno-trapping-math")
+
 if(TEGULA_PYTHON)
   add_subdirectory(src/bindings)
 endif()

@@ -1,0 +1,46 @@
+#include "cpu/frame.h"
+
+#include <thread>
+#include <utility>
+
+#include "cpu/launch.h"
+#include "support/bits.h"
+
+namespace tegula::cpu {
+
+Frame::Frame(Launch& launch, const Plan& plan, Grid grid, AddressSpace memory)
+    : grid(grid),
+      memory(std::move(memory)),
+      launch_(launch),
+      arena_(new std::byte[plan.arenaBytes + kBufferAlignment]) {
+  std::byte* base = arena_.get() + -reinterpret_cast<uintptr_t>(arena_.get()) % kBufferAlignment;
+  buffers_.reserve(plan.offsets.size());
+  for (const size_t offset : plan.offsets) buffers_.push_back(base + offset);
+}
+
+void Frame::start(uint64_t index) {
+  programIndex = index;
+  program = {uint32_t(index % grid[0]), uint32_t(index / grid[0] % grid[1]), uint32_t(index / grid[0] / grid[1])};
+}
+
+void Frame::refuel() {
+  fuel_ = kFuel;
+  launch_.checkpoint(programIndex);
+}
+
+void Frame::wait() {
+  const uint64_t progress = launch_.progress();
+  if (!isWaiting_) launch_.countWaiting(1);
+  launch_.whileWaiting(/*sawProgress=*/!isWaiting_ || progress != progressSeen_);
+  isWaiting_ = true;
+  progressSeen_ = progress;
+  std::this_thread::yield();
+}
+
+void Frame::stopWaiting() {
+  if (std::exchange(isWaiting_, false)) launch_.countWaiting(-1);
+}
+
+void Frame::print(std::string_view text) { launch_.print(text); }
+
+}  // namespace tegula::cpu

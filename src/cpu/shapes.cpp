@@ -1,0 +1,103 @@
+// The ops that move elements about within a program.
+#include <algorithm>
+
+#include "cpu/ops.h"
+#include "cpu/strided.h"
+#include "ir/evaluate.h"
+
+namespace tegula::cpu {
+namespace {
+
+Shape stridesOf(const Shape& shape) {
+  Shape strides(shape.size(), 1);
+  for (size_t i = shape.size(); i > 1; --i) strides[i - 2] = strides[i - 1] * shape[i - 1];
+  return strides;
+}
+
+// Fills the result by walking the operand with the given stride on each of the result's axes.
+Step planWalk(Planner& planner, const Op& op, const Shape& fromStrides) {
+  const Shape& shape = op.type().shape;
+  const Shape toStrides = stridesOf(shape);
+  std::vector<StridedCopy::Axis> axes;
+  for (size_t i = 0; i < shape.size(); ++i) axes.push_back({shape[i], toStrides[i], fromStrides[i]});
+  return [copy = StridedCopy(axes, op.type().elementBytes()), from = planner.use(op.operand(0)),
+          to = planner.define(op.result())](Frame& frame) { copy(frame.at(to), frame.at(from)); };
+}
+
+}  // namespace
+
+Step planBroadcast(Planner& planner, const Op& op) {
+  Shape from = op.operand(0)->type.shape;
+  from.resize(op.type().rank(), 1);
+  Shape strides = stridesOf(from);
+  for (size_t i = 0; i < from.size(); ++i) {
+    if (from[i] == 1) strides[i] = 0;
+  }
+  return planWalk(planner, op, strides);
+}
+
+Step planPermute(Planner& planner, const Op& op) {
+  const Shape original = stridesOf(op.operand(0)->type.shape);
+  Shape strides;
+  for (const int64_t axis : op.listAttr("order")) strides.push_back(original[axis]);
+  return planWalk(planner, op, strides);
+}
+
+Step planJoin(Planner& planner, const Op& op) {
+  const int bytes = op.type().elementBytes();
+  return [copy = StridedCopy({{op.type().size() / 2, 2, 1}}, bytes), halves = planner.use(op.operands()),
+          whole = planner.define(op.result()), bytes](Frame& frame) {
+    copy(frame.at(whole), frame.at(halves[0]));
+    copy(frame.at(whole) + bytes, frame.at(halves[1]));
+  };
+}
+
+Step planSplit(Planner& planner, const Op& op) {
+  const int bytes = op.type().elementBytes();
+  return [copy = StridedCopy({{op.type().size(), 1, 2}}, bytes), whole = planner.use(op.operand(0)),
+          halves = planner.define(op.results()), bytes](Frame& frame) {
+    copy(frame.at(halves[0]), frame.at(whole));
+    copy(frame.at(halves[1]), frame.at(whole) + bytes);
+  };
+}
+
+Step planGather(Planner& planner, const Op& op) {
+  const int64_t axis = op.intAttr("axis"), count = op.type().size();
+  const AroundAxis to(op.type().shape, axis);
+  const int64_t extent = op.operand(0)->type.shape[axis];
+  const ArrayKernel widen = castKernel(op.operand(1)->type.dtype, DType::U64);
+  const Buffer source = planner.use(op.operand(0)), index = planner.use(op.operand(1));
+  const Buffer wideIndex = planner.scratch(count * sizeof(uint64_t)), result = planner.define(op.result());
+
+  return withUnsigned(op.type().elementBytes(), [&]<class T>(T) -> Step {
+    return [=](Frame& frame) {
+      const void* narrowIndex = frame.at(index);
+      widen(frame.at(wideIndex), &narrowIndex, count);
+      const uint64_t* row = frame.at<uint64_t>(wideIndex);
+      T* out = frame.at<T>(result);
+      for (int64_t outer = 0; outer < to.outer; ++outer) {
+        const T* slab = frame.at<T>(source) + outer * extent * to.inner;
+        for (int64_t i = 0; i < to.extent; ++i) {
+          for (int64_t inner = 0; inner < to.inner; ++inner, ++row) {
+            *out++ = *row < uint64_t(extent) ? slab[*row * to.inner + inner] : 0;
+          }
+        }
+      }
+    };
+  });
+}
+
+Step planHistogram(Planner& planner, const Op& op) {
+  return [operands = planner.use(op.operands()), result = planner.define(op.result()),
+          count = op.operand(0)->type.size(), bins = op.type().size()](Frame& frame) {
+    const uint32_t* values = frame.at<uint32_t>(operands[0]);
+    const uint8_t* mask = operands.size() > 1 ? frame.at<uint8_t>(operands[1]) : nullptr;
+    auto* counts = frame.at<uint32_t>(result);
+    std::fill_n(counts, bins, 0);
+    for (int64_t i = 0; i < count; ++i) {
+      if (values[i] < bins && (mask == nullptr || mask[i] != 0)) ++counts[values[i]];
+    }
+  };
+}
+
+}  // namespace tegula::cpu
