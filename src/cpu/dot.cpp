@@ -6,6 +6,10 @@
 #include "ir/evaluate.h"
 #include "support/simd.h"
 
+#ifdef TEGULA_AVX2
+#include <immintrin.h>
+#endif
+
 namespace tegula::cpu {
 namespace {
 
@@ -13,59 +17,81 @@ struct Extents {
   int64_t m, n, k;
 };
 
-template <class T>
-T multiplyAdd(T a, T b, T sum) {
-  if constexpr (std::is_integral_v<T>) {
-    return a * b + sum;
-  } else {
-    return std::fma(a, b, sum);
-  }
-}
+// sum += a * b on `lanes` neighbouring columns.
+template <class T, int lanes>
+struct Columns {
+  T values[lanes];
 
-// Keeps a block of the result in registers for the whole of K.
-template <class T, int rows, int columns>
-void multiplyBlock(T* __restrict to, const T* a, const T* b, const T* acc, Extents size) {
-  T sums[rows][columns];
-#pragma GCC unroll 4
-  for (int i = 0; i < rows; ++i) {
-#pragma GCC unroll 16
-    for (int j = 0; j < columns; ++j) sums[i][j] = acc[i * size.n + j];
-  }
-  for (int64_t k = 0; k < size.k; ++k) {
-#pragma GCC unroll 4
-    for (int i = 0; i < rows; ++i) {
-#pragma GCC unroll 16
-      for (int j = 0; j < columns; ++j) sums[i][j] = multiplyAdd(a[i * size.k + k], b[k * size.n + j], sums[i][j]);
+  void load(const T* from) { std::memcpy(values, from, sizeof(values)); }
+  void store(T* to) const { std::memcpy(to, values, sizeof(values)); }
+  void multiplyAdd(T a, const Columns& b) {
+    for (int i = 0; i < lanes; ++i) {
+      if constexpr (std::is_integral_v<T>) {
+        values[i] += a * b.values[i];
+      } else {
+        values[i] = std::fma(a, b.values[i], values[i]);
+      }
     }
   }
-#pragma GCC unroll 4
-  for (int i = 0; i < rows; ++i) {
-#pragma GCC unroll 16
-    for (int j = 0; j < columns; ++j) to[i * size.n + j] = sums[i][j];
+};
+
+#ifdef TEGULA_AVX2
+// The vectorizer does not reliably keep a block of sums in registers, so the commonest type gets intrinsics.
+struct Avx2Columns {
+  __m256 low, high;
+
+  TEGULA_AVX2 void load(const float* from) { low = _mm256_loadu_ps(from), high = _mm256_loadu_ps(from + 8); }
+  TEGULA_AVX2 void store(float* to) const { _mm256_storeu_ps(to, low), _mm256_storeu_ps(to + 8, high); }
+  TEGULA_AVX2 void multiplyAdd(float a, const Avx2Columns& b) {
+    low = _mm256_fmadd_ps(_mm256_set1_ps(a), b.low, low);
+    high = _mm256_fmadd_ps(_mm256_set1_ps(a), b.high, high);
   }
+};
+#endif
+
+// Keeps a block of the result in registers for the whole of K.
+template <class Sums, int rows, class T>
+void multiplyBlock(T* to, const T* a, const T* b, const T* acc, Extents size) {
+  Sums sums[rows], rowOfB;
+#pragma GCC unroll 4
+  for (int i = 0; i < rows; ++i) sums[i].load(acc + i * size.n);
+  for (int64_t k = 0; k < size.k; ++k) {
+    rowOfB.load(b + k * size.n);
+#pragma GCC unroll 4
+    for (int i = 0; i < rows; ++i) sums[i].multiplyAdd(a[i * size.k + k], rowOfB);
+  }
+#pragma GCC unroll 4
+  for (int i = 0; i < rows; ++i) sums[i].store(to + i * size.n);
 }
 
-template <class T, int columns>
+template <class Sums, class T>
 void multiplyColumns(T* to, const T* a, const T* b, const T* acc, Extents size) {
   int64_t i = 0;
-  for (; i + 4 <= size.m; i += 4) {
-    multiplyBlock<T, 4, columns>(to + i * size.n, a + i * size.k, b, acc + i * size.n, size);
-  }
-  for (; i < size.m; ++i) multiplyBlock<T, 1, columns>(to + i * size.n, a + i * size.k, b, acc + i * size.n, size);
+  for (; i + 4 <= size.m; i += 4) multiplyBlock<Sums, 4>(to + i * size.n, a + i * size.k, b, acc + i * size.n, size);
+  for (; i < size.m; ++i) multiplyBlock<Sums, 1>(to + i * size.n, a + i * size.k, b, acc + i * size.n, size);
 }
 
-template <class T>
+template <class T, class Sums = Columns<T, 16>>
 void multiply(void* result, const void* const* operands, int64_t batches, Extents size) {
-  constexpr int kWidth = 64 / sizeof(T);
+  constexpr int kWidth = sizeof(Sums) / sizeof(T);
   for (int64_t batch = 0; batch < batches; ++batch) {
     T* to = static_cast<T*>(result) + batch * size.m * size.n;
     const T* a = static_cast<const T*>(operands[0]) + batch * size.m * size.k;
     const T* b = static_cast<const T*>(operands[1]) + batch * size.k * size.n;
     const T* acc = static_cast<const T*>(operands[2]) + batch * size.m * size.n;
     int64_t j = 0;
-    for (; j + kWidth <= size.n; j += kWidth) multiplyColumns<T, kWidth>(to + j, a, b + j, acc + j, size);
-    for (; j < size.n; ++j) multiplyColumns<T, 1>(to + j, a, b + j, acc + j, size);
+    for (; j + kWidth <= size.n; j += kWidth) multiplyColumns<Sums>(to + j, a, b + j, acc + j, size);
+    for (; j < size.n; ++j) multiplyColumns<Columns<T, 1>>(to + j, a, b + j, acc + j, size);
   }
+}
+
+auto productOf(DType dtype) {
+  if (dtype == DType::F64) return fastest<multiply<double>>();
+  if (dtype != DType::F32) return fastest<multiply<uint32_t>>();
+#ifdef TEGULA_AVX2
+  if (hasAvx2()) return fastest<multiply<float, Avx2Columns>>();
+#endif
+  return &multiply<float>;
 }
 
 void truncateToTf32(void* result, const void* const* operands, size_t count) {
@@ -108,10 +134,7 @@ Step planDot(Planner& planner, const Op& op) {
   Conversion result = convertible(narrow, op.result(), planner.define(op.result()));
   std::swap(result.from, result.to);
 
-  const auto product = wide == DType::F32   ? fastest<multiply<float>>()
-                       : wide == DType::F64 ? fastest<multiply<double>>()
-                                            : fastest<multiply<uint32_t>>();
-  return [=, batches = type.size() / (size.m * size.n)](Frame& frame) {
+  return [=, product = productOf(wide), batches = type.size() / (size.m * size.n)](Frame& frame) {
     for (const Conversion& operand : operands) operand(frame);
     const void* wideOperands[] = {frame.at(operands[0].to), frame.at(operands[1].to), frame.at(operands[2].to)};
     product(frame.at(result.from), wideOperands, batches, size);
