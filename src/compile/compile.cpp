@@ -5,6 +5,7 @@
 #include "analysis/dead_code.h"
 #include "ir/text.h"
 #include "ir/verify.h"
+#include "opt/passes.h"
 
 namespace tegula {
 namespace {
@@ -27,6 +28,17 @@ void onFunction(Job& job) {
 }
 
 constexpr Pass kTilePasses[] = {
+    {"simplify", onFunction<simplify>},
+    {"merge-common", onFunction<mergeCommon>},
+    {"fold-ranges", onFunction<foldRanges>},
+    {"carry-offsets", onFunction<carryOffsets>},
+    {"remove-dead-code", onFunction<removeDeadCode>},
+    {"simplify", onFunction<simplify>},  // merging has made operands equal, and ranges have made them constant
+    {"hoist-invariants", onFunction<hoistInvariants>},
+    {"merge-common", onFunction<mergeCommon>},
+    {"remove-dead-code", onFunction<removeDeadCode>},
+    {"fold-accumulators", onFunction<foldAccumulators>},
+    {"fuse-floats", [](Job& job) { job.options.fuseFloats ? fuseFloats(job.function) : void(); }},
     {"remove-dead-code", onFunction<removeDeadCode>},
 };
 

@@ -1,0 +1,75 @@
+// Forms fused multiply-adds here, once, so that every executor rounds alike.
+//
+//   a * b + c  =>  fma(a, b, c)        a * b - c  =>  fma(a, b, -c)        c - a * b  =>  fma(-a, b, c)
+//
+// The product may have other users, but c may not be one: `p - p`, `p - floor(p)` and a compensated sum need both
+// sides to see the same rounded product. A reduction in between, as in `p - max(p)`, does not count.
+#include <algorithm>
+
+#include "ir/builder.h"
+#include "opt/passes.h"
+
+namespace tegula {
+namespace {
+
+constexpr int kSearchLimit = 32;  // ops, which keeps the pass linear
+
+bool areSameProduct(const Op& a, const Op& b) {
+  return a.is(Opcode::Mul) && std::ranges::is_permutation(a.operands(), b.operands());
+}
+
+// Breadth first, through elementwise ops and rearrangements.
+bool derivesFrom(const Value* addend, const Op& product) {
+  std::vector<const Op*> found{addend->def()};
+  for (size_t i = 0; i < found.size() && i < kSearchLimit; ++i) {
+    const Op* op = found[i];
+    if (!op || !op->hasAll(Pure) || !op->hasAny(Elementwise | Rearranges)) continue;
+    if (areSameProduct(*op, product)) return true;
+    for (const Value* operand : op->operands()) {
+      if (operand->def() && std::ranges::count(found, operand->def()) == 0) found.push_back(operand->def());
+    }
+  }
+  return false;
+}
+
+// A product from outside the block stays there: it may have been hoisted out of a loop.
+bool canFuse(const Op& sum, size_t side) {
+  const Op* product = sum.operand(side)->definedBy(Opcode::Mul);
+  return product && product->block() == sum.block() && !derivesFrom(sum.operand(1 - side), *product);
+}
+
+bool isRepeated(const Value* value) { return value->definedBy(Opcode::Splat) || value->definedBy(Opcode::Broadcast); }
+
+// Negates the fewest elements.
+Value* negate(Builder& builder, Value* value) {
+  Value* source = isRepeated(value) ? value->def()->operand(0) : value;
+  return builder.broadcast(builder.value(Opcode::Neg, {source}, source->type), value->type.shape);
+}
+
+void fuse(Op& sum, size_t side) {
+  const Op& product = *sum.operand(side)->def();
+  Values operands{product.operand(0), product.operand(1), sum.operand(1 - side)};
+  Builder builder = Builder::before(sum);
+  if (sum.is(Opcode::Sub)) {
+    Value*& negated = operands[side == 0 ? 2 : isRepeated(operands[1]) ? 1 : 0];
+    negated = negate(builder, negated);
+  }
+  sum.replaceWith(builder.value(Opcode::Fma, operands, sum.type()));
+}
+
+}  // namespace
+
+void fuseFloats(Function& function) {
+  for (Op* sum : function.walk()) {
+    if ((!sum->is(Opcode::Add) && !sum->is(Opcode::Sub)) || !isFloat(sum->type().dtype)) continue;
+    // Of two products, the one with fewer users is likelier to disappear.
+    const size_t first = sum->operand(1)->users().size() < sum->operand(0)->users().size() ? 1 : 0;
+    if (canFuse(*sum, first)) {
+      fuse(*sum, first);
+    } else if (canFuse(*sum, 1 - first)) {
+      fuse(*sum, 1 - first);
+    }
+  }
+}
+
+}  // namespace tegula

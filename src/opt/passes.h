@@ -1,0 +1,18 @@
+// The passes that know no GPU. Each is described at the top of its file.
+#pragma once
+
+namespace tegula {
+
+class Function;
+
+void simplify(Function& function);
+void mergeCommon(Function& function);
+void foldRanges(Function& function);
+void carryOffsets(Function& function);
+void hoistInvariants(Function& function);
+
+// These two change how floats round, and count uses, so dead code should be gone.
+void foldAccumulators(Function& function);
+void fuseFloats(Function& function);
+
+}  // namespace tegula
