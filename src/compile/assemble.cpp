@@ -1,0 +1,118 @@
+#include "compile/assemble.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+#include <vector>
+
+#include "support/error.h"
+#include "support/files.h"
+
+extern char** environ;  // NOLINT(readability-redundant-declaration): not every unistd.h has it
+
+namespace tegula {
+namespace {
+
+[[noreturn]] void failTo(std::string_view action, int cause) {
+  throw UserError(ErrorKind::Assembler, nullptr, format("cannot $0: $1", action, std::strerror(cause)));
+}
+
+std::string variable(const char* name, const char* otherwise = "") {
+  const char* value = std::getenv(name);
+  return value && *value ? value : otherwise;
+}
+
+// The files of one run of ptxas, in a temporary folder.
+struct Workspace {
+  Workspace() {
+    if (!mkdtemp(folder.data())) failTo("make the folder " + folder, errno);
+    ptx = folder + "/kernel.ptx";
+    cubin = folder + "/kernel.cubin";
+    log = folder + "/log";
+  }
+  ~Workspace() {
+    for (const std::string* path : {&ptx, &cubin, &log}) unlink(path->c_str());
+    rmdir(folder.c_str());
+  }
+  Workspace(const Workspace&) = delete;
+  Workspace& operator=(const Workspace&) = delete;
+
+  std::string folder = variable("TMPDIR", "/tmp") + "/tegula-XXXXXX";
+  std::string ptx, cubin, log;
+};
+
+// Returns whether the command succeeded. Spawning copies no page tables, which a large process would pay dearly for.
+bool run(std::vector<std::string> command, const std::string& log) {
+  std::vector<char*> arguments;
+  arguments.reserve(command.size() + 1);
+  for (std::string& word : command) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, log.c_str(), O_WRONLY | O_CREAT, 0600);
+  posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+  pid_t child = 0;
+  const int cause = posix_spawn(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  if (cause != 0) failTo("run " + command[0], cause);
+
+  int status = 0;  // stays so in a process that ignores SIGCHLD, where only the missing output tells of failure
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  return WIFEXITED(status) && WEXITSTATUS(status) == 0;
+}
+
+// The largest number that stands right before `words`.
+int numberBefore(std::string_view report, std::string_view words) {
+  int largest = 0;
+  for (size_t end = report.find(words); end != std::string_view::npos; end = report.find(words, end + 1)) {
+    const size_t begin = report.substr(0, end).find_last_not_of("0123456789") + 1;
+    largest = std::max(largest, std::atoi(std::string(report.substr(begin, end - begin)).c_str()));
+  }
+  return largest;
+}
+
+}  // namespace
+
+std::optional<std::string> findPtxas(std::span<const std::string> folders) {
+  std::vector<std::string> places;
+  for (const char* name : {"CUDA_HOME", "CUDA_PATH"}) {
+    if (const std::string toolkit = variable(name); !toolkit.empty()) places.push_back(toolkit + "/bin");
+  }
+  const std::string path = variable("PATH") + ":";
+  for (size_t begin = 0, end = 0; (end = path.find(':', begin)) != std::string::npos; begin = end + 1) {
+    if (end > begin) places.push_back(path.substr(begin, end - begin));
+  }
+  places.emplace_back("/usr/local/cuda/bin");
+  places.insert(places.end(), folders.begin(), folders.end());
+
+  for (const std::string& place : places) {
+    if (std::string file = place + "/ptxas"; access(file.c_str(), X_OK) == 0) return file;
+  }
+  return std::nullopt;
+}
+
+Assembly assemble(const std::string& ptxas, const std::string& ptx, const Target& target) {
+  const Workspace files;
+  if (!writeFile(files.ptx, ptx)) failTo("write " + files.ptx, errno);
+  const bool succeeded =
+      run({ptxas, "-v", "-lineinfo", format("-arch=$0", target.ptxName), files.ptx, "-o", files.cubin}, files.log);
+  Assembly assembly{readFile(files.cubin).value_or(""), readFile(files.log).value_or("")};
+  if (!succeeded || assembly.cubin.empty()) {
+    throw UserError(ErrorKind::Assembler, nullptr, format("$0 failed:\n$1", ptxas, assembly.report));
+  }
+  return assembly;
+}
+
+ResourceUse resourcesIn(std::string_view report) {
+  return {numberBefore(report, " registers"), numberBefore(report, " bytes stack frame")};
+}
+
+}  // namespace tegula

@@ -1,0 +1,30 @@
+// Assembles PTX with NVIDIA's ptxas.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "target/target.h"
+
+namespace tegula {
+
+// Looks under CUDA_HOME and CUDA_PATH, on the PATH, in /usr/local/cuda and then in `folders`. Starts no process.
+std::optional<std::string> findPtxas(std::span<const std::string> folders);
+
+struct Assembly {
+  std::string cubin;
+  std::string report;  // what `ptxas -v` said: registers, spills, and why any wgmma was serialized
+};
+
+// Throws a UserError of kind Assembler, with the report, where ptxas fails.
+Assembly assemble(const std::string& ptxas, const std::string& ptx, const Target& target);
+
+struct ResourceUse {
+  int registers = 0;   // for each thread
+  int localBytes = 0;  // likewise: its stack frame, where spills go
+};
+
+ResourceUse resourcesIn(std::string_view report);
+
+}  // namespace tegula

@@ -1,0 +1,66 @@
+#include "cuda/mirror.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "support/error.h"
+
+namespace tegula::cuda {
+namespace {
+
+constexpr uintptr_t kAlignment = 256;  // of the driver's allocations
+
+void* hostPointer(uintptr_t address) { return reinterpret_cast<void*>(address); }  // NOLINT(performance-no-int-to-ptr)
+
+std::vector<std::pair<uintptr_t, uintptr_t>> mergedRanges(std::span<const HostStorage> storages) {
+  std::vector<std::pair<uintptr_t, uintptr_t>> ranges, merged;
+  for (const HostStorage& storage : storages) ranges.emplace_back(storage.begin, storage.end);
+  std::ranges::sort(ranges);
+  for (const auto& [begin, end] : ranges) {
+    if (merged.empty() || begin > merged.back().second) merged.emplace_back(begin, end);
+    merged.back().second = std::max(merged.back().second, end);
+  }
+  return merged;
+}
+
+}  // namespace
+
+Mirror::Region::Region(uintptr_t begin, uintptr_t end) : begin(begin), end(end) {
+  check(driver().allocate(&allocation, end - begin + kAlignment), "allocate GPU memory for a host array");
+}
+
+Mirror::Region::Region(Region&& other) noexcept
+    : begin(other.begin), end(other.end), allocation(std::exchange(other.allocation, 0)) {}
+
+Mirror::Region::~Region() {
+  if (allocation) driver().release(allocation);
+}
+
+Mirror::Mirror(const Gpu& gpu, std::span<const HostStorage> storages) : scope_(gpu), storages_(storages) {
+  for (const auto& [begin, end] : mergedRanges(storages)) {
+    const Address first = regions_.emplace_back(begin, end).allocation + begin % kAlignment;
+    if (end > begin) check(driver().copyIn(first, hostPointer(begin), end - begin), "copy an array to the GPU");
+  }
+  // A copy from pageable memory may return before it lands, and the launch need not be on the same stream.
+  check(driver().synchronize(), "copy an array to the GPU");
+}
+
+Address Mirror::onGpu(const HostStorage& storage, uintptr_t address) const {
+  for (const Region& region : regions_) {
+    if (region.begin <= storage.begin && storage.end <= region.end) {
+      return region.allocation + region.begin % kAlignment + (address - region.begin);
+    }
+  }
+  TEGULA_UNREACHABLE("a storage that was not copied");
+}
+
+void Mirror::copyBack(std::string_view kernel) const {
+  check(driver().synchronize(), format("run $0", kernel));
+  for (const HostStorage& storage : storages_) {
+    if (!storage.writable || storage.begin == storage.end) continue;
+    check(driver().copyOut(hostPointer(storage.begin), onGpu(storage, storage.begin), storage.end - storage.begin),
+          "copy an array from the GPU");
+  }
+}
+
+}  // namespace tegula::cuda

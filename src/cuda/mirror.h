@@ -1,0 +1,40 @@
+// Copies of host arrays on a GPU, for the time of one launch.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "cuda/gpu.h"
+#include "launch/plan.h"
+
+namespace tegula::cuda {
+
+// Storages that overlap on the host overlap alike on the GPU, and every address keeps its alignment.
+class Mirror {
+ public:
+  Mirror(const Gpu& gpu, std::span<const HostStorage> storages);
+
+  // Where the GPU finds one of the storages' `pointer`.
+  Address addressOf(const HostStorage& storage) const { return onGpu(storage, storage.pointer); }
+
+  // Waits for the GPU, and copies back the storages that are writable.
+  void copyBack(std::string_view kernel) const;
+
+ private:
+  struct Region {
+    Region(uintptr_t begin, uintptr_t end);
+    Region(Region&& other) noexcept;
+    ~Region();
+
+    uintptr_t begin, end;
+    Address allocation = 0;
+  };
+
+  Address onGpu(const HostStorage& storage, uintptr_t address) const;
+
+  ContextScope scope_;
+  std::span<const HostStorage> storages_;
+  std::vector<Region> regions_;
+};
+
+}  // namespace tegula::cuda

@@ -1,0 +1,91 @@
+#include "cuda/module.h"
+
+#include <vector>
+
+#include "support/error.h"
+
+namespace tegula::cuda {
+namespace {
+
+constexpr size_t kLogBytes = 16 * 1024;
+
+// The driver takes an option's number in the place of a pointer.
+void* asOption(size_t number) { return reinterpret_cast<void*>(number); }  // NOLINT(performance-no-int-to-ptr)
+
+bool refusesImage(Result result) {
+  return result == kInvalidImage || result == kNoBinaryForGpu || result == kInvalidPtx ||
+         result == kUnsupportedPtxVersion || result == kInvalidSource;
+}
+
+}  // namespace
+
+Module::Module(const Gpu& gpu, const std::string& image, const LaunchPlan& plan) : gpu_(gpu), plan_(plan) {
+  if (plan.sharedBytes > gpu.sharedBytesPerBlock) {
+    throw OutOfResources(nullptr, "shared memory", plan.sharedBytes, gpu.sharedBytesPerBlock);
+  }
+  const ContextScope scope(gpu);
+  const std::string action = format("load $0", plan.entry);
+  check(driver().findFunction(&function_, load(image), plan.entry.c_str()), action);
+  if (const int limit = attribute(FunctionAttribute::MaxThreads); plan.threads > limit) {
+    throw OutOfResources(nullptr, "threads", plan.threads, limit);
+  }
+  if (plan.sharedBytes > attribute(FunctionAttribute::MaxDynamicSharedBytes)) {
+    check(driver().configureFunction(function_, FunctionAttribute::MaxDynamicSharedBytes, plan.sharedBytes), action);
+  }
+}
+
+ModuleHandle Module::load(const std::string& image) {
+  std::vector<char> info(kLogBytes + 1), errors(kLogBytes + 1);
+  using enum JitOption;
+  JitOption options[] = {InfoLog, InfoLogSize, ErrorLog, ErrorLogSize, Verbose, LineInfo};
+  void* values[] = {info.data(), asOption(kLogBytes), errors.data(), asOption(kLogBytes), asOption(1), asOption(1)};
+  const unsigned count = image.starts_with("\177ELF") ? 0 : std::size(options);
+
+  ModuleHandle module = nullptr;
+  const Result result =
+      driver().loadModule(&module, image.c_str(), count, count ? options : nullptr, count ? values : nullptr);
+  if (refusesImage(result)) {
+    const char* cause = "";
+    driver().errorText(result, &cause);
+    throw UserError(ErrorKind::Assembler, nullptr,
+                    format("the driver refused $0: $1\n$2", plan_.entry, cause, errors.data()));
+  }
+  check(result, format("load $0", plan_.entry));
+  report_ = info.data();
+  return module;
+}
+
+int Module::attribute(FunctionAttribute which) const {
+  const ContextScope scope(gpu_);
+  int value = 0;
+  check(driver().functionAttribute(&value, which, function_), "query a kernel");
+  return value;
+}
+
+void Module::launch(Grid grid, std::span<const uint64_t> arguments, Stream stream) const {
+  TEGULA_CHECK(arguments.size() == plan_.parameters.size());
+  // The host is little-endian, so a word's address is that of its low bytes.
+  thread_local std::vector<void*> addresses;
+  addresses.resize(arguments.size());
+  for (size_t i = 0; i < arguments.size(); ++i) addresses[i] = const_cast<uint64_t*>(&arguments[i]);
+
+  const ContextScope scope(gpu_);
+  const Result result = enqueue(grid, addresses.data(), stream);
+  if (result != kSuccess) fail(result, format("launch $0", plan_.entry));
+}
+
+Result Module::enqueue(Grid grid, void** arguments, Stream stream) const {
+  const unsigned threads = plan_.threads, sharedBytes = plan_.sharedBytes;
+  if (!plan_.cooperative && !plan_.dependentLaunch) {
+    return driver().launch(function_, grid[0], grid[1], grid[2], threads, 1, 1, sharedBytes, stream, arguments,
+                           nullptr);
+  }
+  LaunchAttribute attributes[2] = {};
+  unsigned count = 0;
+  if (plan_.cooperative) attributes[count++] = {LaunchAttribute::Id::Cooperative, {1}};
+  if (plan_.dependentLaunch) attributes[count++] = {LaunchAttribute::Id::DependentLaunch, {1}};
+  const LaunchConfig config{{grid[0], grid[1], grid[2]}, {threads, 1, 1}, sharedBytes, stream, attributes, count};
+  return driver().launchWith(&config, function_, arguments, nullptr);
+}
+
+}  // namespace tegula::cuda

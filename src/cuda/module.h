@@ -1,0 +1,37 @@
+// A kernel loaded on one GPU.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "cuda/gpu.h"
+#include "launch/plan.h"
+
+namespace tegula::cuda {
+
+// It is never unloaded: a launch in flight, or a captured graph, may outlive any object of ours.
+class Module {
+ public:
+  // The image is a cubin, or PTX for the driver to assemble. One that the driver refuses is a UserError of kind
+  // Assembler.
+  Module(const Gpu& gpu, const std::string& image, const LaunchPlan& plan);
+
+  // Takes one word for each of the plan's parameters, and does not wait.
+  void launch(Grid grid, std::span<const uint64_t> arguments, Stream stream) const;
+
+  int registers() const { return attribute(FunctionAttribute::Registers); }
+  int localBytes() const { return attribute(FunctionAttribute::LocalBytes); }
+  const std::string& report() const { return report_; }  // what the driver's assembler said
+
+ private:
+  int attribute(FunctionAttribute which) const;
+  ModuleHandle load(const std::string& image);
+  Result enqueue(Grid grid, void** arguments, Stream stream) const;
+
+  const Gpu& gpu_;
+  LaunchPlan plan_;
+  FunctionHandle function_ = nullptr;
+  std::string report_;
+};
+
+}  // namespace tegula::cuda

@@ -1,0 +1,66 @@
+#include "support/files.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+
+#include "support/format.h"
+
+namespace tegula {
+namespace {
+
+bool writeAll(int file, std::string_view content) {
+  while (!content.empty()) {
+    const ssize_t count = write(file, content.data(), content.size());
+    if (count < 0 && errno != EINTR) return false;
+    if (count > 0) content.remove_prefix(count);
+  }
+  return true;
+}
+
+}  // namespace
+
+std::optional<std::string> readFile(const std::string& path) {
+  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (file < 0) return std::nullopt;
+  std::string content;
+  char buffer[1 << 14];
+  ssize_t count = 0;
+  while ((count = read(file, buffer, sizeof buffer)) > 0 || (count < 0 && errno == EINTR)) {
+    if (count > 0) content.append(buffer, count);
+  }
+  close(file);
+  if (count < 0) return std::nullopt;
+  return content;
+}
+
+bool writeFile(const std::string& path, std::string_view content) {
+  std::string draft = path + ".XXXXXX";
+  const int file = mkostemp(draft.data(), O_CLOEXEC);
+  if (file < 0) return false;
+  const bool written = writeAll(file, content);
+  if (close(file) == 0 && written && std::rename(draft.c_str(), path.c_str()) == 0) return true;
+  const int cause = errno;
+  unlink(draft.c_str());
+  errno = cause;
+  return false;
+}
+
+bool makeFolder(const std::string& path) {
+  const auto make = [&] { return mkdir(path.c_str(), S_IRWXU) == 0 || errno == EEXIST; };
+  if (make()) return true;
+  const size_t slash = path.find_last_of('/');
+  return errno == ENOENT && slash != std::string::npos && slash > 0 && makeFolder(path.substr(0, slash)) && make();
+}
+
+std::string fileIdentity(const std::string& path) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0) return {};
+  return format("$0 $1 $2", path, status.st_size, status.st_mtime);
+}
+
+}  // namespace tegula

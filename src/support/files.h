@@ -1,0 +1,21 @@
+// Whole files. Failure is a result, not an error: callers know whether it matters.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace tegula {
+
+std::optional<std::string> readFile(const std::string& path);
+
+// Readers see the old content or the new, never a part. Sets errno on failure.
+bool writeFile(const std::string& path, std::string_view content);
+
+// With its parents. What it makes is private to the user. Sets errno on failure.
+bool makeFolder(const std::string& path);
+
+// Text that changes whenever the file is replaced; empty where there is no such file.
+std::string fileIdentity(const std::string& path);
+
+}  // namespace tegula
