@@ -1,7 +1,42 @@
-"""Tegula: a language and compiler for GPU kernels."""
+"""Tegula: a language and compiler for GPU kernels, with the names and meanings of Triton."""
 
-from .errors import CompilationError, OutOfResources, TegulaError
+from tegula import language, testing, tools
+from tegula.errors import CompilationError, OutOfResources, TegulaError
+from tegula.frontend.function import constexpr_function
+from tegula.runtime.arrays import reinterpret
+from tegula.runtime.autotuner import Config, autotune, heuristics
+from tegula.runtime.devices import device, gpu_count, set_allocator
+from tegula.runtime.jit import JITFunction, KernelInterface, jit
+from tegula.sizes import cdiv, next_power_of_2
 
 __version__ = "0.1.0"
 
-__all__ = ["CompilationError", "OutOfResources", "TegulaError"]
+__all__ = [
+    "CompilationError",
+    "Config",
+    "JITFunction",
+    "KernelInterface",
+    "OutOfResources",
+    "TegulaError",
+    "autotune",
+    "cdiv",
+    "constexpr_function",
+    "device",
+    "gpu_count",
+    "heuristics",
+    "install_as_triton",
+    "jit",
+    "language",
+    "next_power_of_2",
+    "reinterpret",
+    "set_allocator",
+    "testing",
+    "tools",
+]
+
+
+def install_as_triton() -> None:
+    """Makes `import triton` give Tegula, in this process and in those that it starts."""
+    from tegula.compat import install
+
+    install()

@@ -7,10 +7,19 @@ namespace tegula {
 
 namespace nb = nanobind;
 
+class UserError;
+
 // Call within a catch block: sets the Python exception that stands for the C++ one in flight.
 void setPythonError() noexcept;
 
 // Throws if a signal handler raised, as Ctrl-C's does. The calling thread need not hold the GIL.
 void checkSignals();
+
+// Call within a catch block: throws the error again, placed at the user's line of Python if it has no place.
+[[noreturn]] void rethrowAtCaller(const UserError& error);
+
+void bindRuntime(nb::module_& module);
+void bindArrays(nb::module_& module);
+void bindDispatcher(nb::module_& module);
 
 }  // namespace tegula

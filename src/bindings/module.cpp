@@ -64,4 +64,5 @@ NB_MODULE(_core, module) {
   using namespace tegula;
   module.doc() = "Tegula's compiler and runtime";
   nb::register_exception_translator(translate);
+  bindRuntime(module);
 }

@@ -1,0 +1,3 @@
+from tegula.cli import main
+
+main()

@@ -1,0 +1,42 @@
+"""Makes `triton.X` the very module `tegula.X`, unless the package `triton` has a file of its own for it."""
+
+import importlib
+import importlib.util
+import os
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from tegula.compat import FOLDER
+
+_SHARED = ("language", "runtime", "testing", "tools")
+
+
+def _counterpart(name: str) -> str:
+    return "tegula" + name.removeprefix("triton")
+
+
+class AliasFinder:
+    """A finder for `sys.meta_path`, and the loader of what it finds."""
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        parts = name.split(".")
+        if parts[0] != "triton" or len(parts) < 2 or parts[1] not in _SHARED:
+            return None
+        own = os.path.join(FOLDER, *parts)
+        if os.path.exists(own + ".py") or os.path.exists(os.path.join(own, "__init__.py")):
+            return None
+        try:
+            found = _counterpart(name) in sys.modules or importlib.util.find_spec(_counterpart(name)) is not None
+        except ModuleNotFoundError:
+            found = False
+        loader: Any = self
+        return ModuleSpec(name, loader) if found else None
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        sys.modules[module.__name__] = importlib.import_module(_counterpart(module.__name__))

@@ -1,0 +1,226 @@
+"""Finds the memory behind the arrays of PyTorch, NumPy and whatever speaks DLPack or CUDA's array interface.
+
+No framework is imported here: one whose array is passed has been imported already.
+"""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from tegula import _core
+from tegula.language.types import dtype, str_to_ty
+from tegula.runtime.caller import launch_error
+
+HOST = -1
+NOWHERE = -2
+
+_LEGACY_STREAM = 1  # DLPack's name for stream 0
+
+_TYPE_NAMES = {
+    "bool": "u1",
+    **{f"int{bits}": f"i{bits}" for bits in (8, 16, 32, 64)},
+    **{f"uint{bits}": f"u{bits}" for bits in (8, 16, 32, 64)},
+    **{f"float{bits}": f"fp{bits}" for bits in (16, 32, 64)},
+    "bfloat16": "bf16",
+    "float8_e4m3fn": "fp8e4nv",
+    "float8_e5m2": "fp8e5",
+}
+_TYPESTR_KINDS = {"b": "bool", "i": "int", "u": "uint", "f": "float"}
+_known_dtypes: dict[Any, str] = {}
+
+
+class View(NamedTuple):
+    """An array as a launch sees it. The C++ side reads the fields by position."""
+
+    pointer: int
+    type_name: str
+    place: int  # HOST, NOWHERE or a GPU's ordinal
+    begin: int = 0  # the whole storage of a host array
+    end: int = 0
+    writable: bool = True
+    stream: int = 0
+    owner: Any = None  # keeps exported memory alive
+
+
+class Placeholder:
+    """Stands for an aligned array of a dtype, where a kernel is compiled and not run."""
+
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+
+
+class Reinterpreted:
+    """An array whose bytes a kernel takes for elements of another type."""
+
+    def __init__(self, base: Any, dtype: Any) -> None:
+        self.base, self.dtype = base, dtype
+
+    def data_ptr(self) -> int:
+        view = describe(self.base, "the array")
+        return view.pointer if view else 0
+
+
+def reinterpret(tensor: Any, dtype: Any) -> Reinterpreted:
+    """Passes the memory of `tensor` to a kernel as a pointer to `dtype`."""
+    return Reinterpreted(tensor.base if isinstance(tensor, Reinterpreted) else tensor, dtype)
+
+
+def element_bytes(type_name: str) -> int:
+    return max(1, str_to_ty(type_name).itemsize)
+
+
+def is_dtype(value: Any) -> bool:
+    """Whether it is a dtype of Tegula, PyTorch or NumPy."""
+    return any(cls.__name__ == "dtype" for cls in type(value).__mro__)
+
+
+def _type_name(element: Any, name: str) -> str:
+    found = _known_dtypes.get(element)
+    if found is None:
+        if isinstance(element, dtype):
+            found = element.signature_name
+        else:
+            found = _TYPE_NAMES.get(str(element).rpartition(".")[2])
+        if found is None or found not in _TYPE_NAMES.values():
+            raise launch_error(f"{name} holds {element}, which a kernel cannot take")
+        _known_dtypes[element] = found
+    return found
+
+
+def _torch_cuda() -> Any:
+    """`torch.cuda`, if this process has begun to use it."""
+    cuda = getattr(sys.modules.get("torch"), "cuda", None)
+    return cuda if cuda is not None and cuda.is_initialized() else None
+
+
+def current_stream(gpu: int) -> int:
+    """PyTorch's current stream on that GPU, or the default stream."""
+    cuda = _torch_cuda()
+    return int(cuda.current_stream(gpu).cuda_stream) if cuda else 0
+
+
+def default_device() -> str:
+    """Where a launch without arrays runs."""
+    if chosen := os.environ.get("TEGULA_DEVICE"):
+        return chosen
+    if cuda := _torch_cuda():
+        return f"cuda:{cuda.current_device()}"
+    return "cuda" if _core.gpu_count() else "cpu"
+
+
+def exchange_table(cls: type) -> Any:
+    """DLPack's table of C functions for this class, unless it is a subclass that may keep its data elsewhere."""
+    torch = sys.modules.get("torch")
+    if "__dlpack_c_exchange_api__" in vars(cls) or (torch and cls is torch.nn.Parameter):
+        return cls.__dlpack_c_exchange_api__  # type: ignore[attr-defined]
+    return None
+
+
+def _byte_range(pointer: int, shape: Sequence[int], strides: Sequence[int] | None, size: int) -> tuple[int, int]:
+    """From the first byte of an array to one past its last. Strides count bytes; None means row-major."""
+    low, high = 0, size
+    for axis in reversed(range(len(shape))):
+        if shape[axis] == 0:
+            return pointer, pointer
+        reach = (shape[axis] - 1) * (high if strides is None else strides[axis])
+        low, high = low + min(reach, 0), high + max(reach, 0)
+    return pointer + low, pointer + high
+
+
+def _of_torch(tensor: Any, name: str) -> View:
+    where = tensor.device
+    if where.type not in ("cpu", "cuda") or tensor.layout is not sys.modules["torch"].strided:
+        raise launch_error(f"{name} is a {tensor.layout} tensor on {where}, which a kernel cannot take")
+    pointer, type_name = tensor.data_ptr(), _type_name(tensor.dtype, name)
+    if not pointer and tensor.numel():
+        raise launch_error(f"{name} is a {type(tensor).__name__} that has no memory of its own")
+    if where.type == "cuda":
+        return View(pointer, type_name, where.index, stream=current_stream(where.index))
+    if not pointer:
+        return View(0, type_name, HOST)
+    storage = tensor.untyped_storage()
+    begin = storage.data_ptr()
+    return View(pointer, type_name, HOST, begin, begin + storage.nbytes())
+
+
+def _of_numpy(array: Any, name: str) -> View:
+    type_name = _type_name(array.dtype, name)
+    pointer, read_only = array.__array_interface__["data"]
+    if array.size and pointer % array.itemsize:
+        raise launch_error(f"{name} is not aligned to the size of its elements")
+    # The storage is that of the last array in the chain of bases, which stride tricks pass through other objects.
+    ndarray, owner, base = sys.modules["numpy"].ndarray, array, array.base
+    while base is not None:
+        owner, base = base if isinstance(base, ndarray) else owner, getattr(base, "base", None)
+    first = pointer if owner is array else owner.__array_interface__["data"][0]
+    begin, end = _byte_range(first, owner.shape, owner.strides, owner.itemsize)
+    return View(pointer, type_name, HOST, min(begin, pointer), max(end, pointer), not read_only)
+
+
+def _of_cuda_interface(interface: dict[str, Any], name: str) -> View:
+    order, kind, size = interface["typestr"][0], interface["typestr"][1], interface["typestr"][2:]
+    element = interface["typestr"]
+    if order != ">" and kind in _TYPESTR_KINDS:
+        element = _TYPESTR_KINDS[kind] + ("" if kind == "b" else str(8 * int(size)))
+    pointer = interface["data"][0]
+    return _on_gpu(pointer, _type_name(element, name), interface.get("stream"))
+
+
+def _on_gpu(pointer: int, type_name: str, stream: int | None = None) -> View:
+    if not pointer:
+        return View(0, type_name, NOWHERE)
+    gpu = _core.gpu_holding(pointer)
+    return View(pointer, type_name, gpu, stream=current_stream(gpu) if stream is None else stream)
+
+
+def _of_dlpack(array: Any, name: str) -> View:
+    kind, ordinal = array.__dlpack_device__()
+    on_gpu = kind in (2, 13)  # CUDA's device and managed memory
+    stream = current_stream(ordinal) if on_gpu else 0
+    capsule = array.__dlpack__(stream=stream or _LEGACY_STREAM) if on_gpu else array.__dlpack__()
+    pointer, type_name, place, shape, strides = _core.read_dlpack(capsule)
+    if type_name is None or place is None:
+        raise launch_error(f"{name} has {'a device' if type_name else 'a dtype'} that a kernel cannot take")
+    size = element_bytes(type_name)
+    begin, end = _byte_range(pointer, shape, strides and [stride * size for stride in strides], size)
+    return View(pointer, type_name, place, begin, end, stream=stream, owner=capsule)
+
+
+def _cuda_interface(value: Any) -> dict[str, Any] | None:
+    """None also for bfloat16 and the like, for which the interface has no name."""
+    try:
+        interface: dict[str, Any] = value.__cuda_array_interface__
+    except (AttributeError, TypeError, RuntimeError):
+        return None
+    return None if interface["typestr"][1] == "V" and hasattr(value, "__dlpack__") else interface
+
+
+def describe(value: Any, name: str) -> View | None:
+    """None if the value is no array. Errors call it `name`."""
+    numpy, torch = sys.modules.get("numpy"), sys.modules.get("torch")
+    if numpy and isinstance(value, numpy.ndarray):
+        return _of_numpy(value, name)
+    if torch and isinstance(value, torch.Tensor):
+        return _of_torch(value, name)
+    if isinstance(value, Placeholder):
+        return View(0, _type_name(value.dtype, name), NOWHERE)
+    if (interface := _cuda_interface(value)) is not None:
+        return _of_cuda_interface(interface, name)
+    if hasattr(value, "__dlpack__"):
+        return _of_dlpack(value, name)
+    if hasattr(value, "data_ptr") and hasattr(value, "dtype"):
+        pointer, type_name = value.data_ptr(), _type_name(value.dtype, name)
+        base = describe(value.base, name) if hasattr(value, "base") else None
+        return base._replace(pointer=pointer, type_name=type_name) if base else _on_gpu(pointer, type_name)
+    return None
+
+
+def scalar_of(value: Any, name: str) -> bool | int | float:
+    """The Python number that a NumPy scalar or a subclass of float stands for."""
+    numpy = sys.modules.get("numpy")
+    number = value.item() if numpy and isinstance(value, numpy.generic) else value
+    if isinstance(number, (int, float)):
+        return float(number) if isinstance(number, float) else number
+    advice = "pass a tuple" if isinstance(value, list) else f"to pass a constant, declare it `{name}: tl.constexpr`"
+    raise launch_error(f"{name} is a {type(value).__name__}, which is neither a number nor an array", advice)

@@ -1,0 +1,33 @@
+"""Choosing where kernels run."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from tegula import _core
+
+
+def gpu_count() -> int:
+    """The number of GPUs that the driver reports; 0 where there is no driver."""
+    return _core.gpu_count()
+
+
+@contextlib.contextmanager
+def device(name: str) -> Iterator[None]:
+    """Within the `with`, host arrays run on "cpu", "sim", "sim:sm_90" or "cuda". It sets TEGULA_DEVICE."""
+    before = os.environ.get("TEGULA_DEVICE")
+    os.environ["TEGULA_DEVICE"] = name
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ["TEGULA_DEVICE"]
+        else:
+            os.environ["TEGULA_DEVICE"] = before
+
+
+def set_allocator(allocator: Callable[[int, int, int | None], Any]) -> None:
+    """Triton needs this for descriptors made in a kernel. Tegula's take no scratch memory, so it is never called."""
+    if not callable(allocator):
+        raise TypeError(f"an allocator must be callable, unlike {allocator!r}")

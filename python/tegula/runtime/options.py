@@ -1,0 +1,66 @@
+"""The options of a launch."""
+
+import operator
+from typing import Any, NamedTuple
+
+from tegula import _core
+from tegula.language.constants import unwrap
+from tegula.runtime.caller import launch_error
+
+
+class Options(NamedTuple):
+    """Each field is a keyword of a launch. Those that say "ignored" are taken for Triton's sake."""
+
+    num_warps: int = 4
+    num_stages: int = 3
+    num_ctas: int = 1  # ignored
+    maxnreg: int | None = None
+    enable_fp_fusion: bool = True
+    enable_reflect_ftz: bool = True  # ignored
+    launch_cooperative_grid: bool = False
+    launch_pdl: bool = False
+    debug: bool = False
+    sanitize_overflow: bool = True
+    extern_libs: Any = None  # ignored
+    verify: bool = False  # the IR, after each pass
+    skip_passes: tuple[str, ...] = ()
+
+
+_LIMITS = {"num_warps": (1, 32), "num_stages": (0, 1 << 16), "num_ctas": (1, 16), "maxnreg": (1, 256)}
+
+
+def flag(name: str, default: bool = False) -> bool:
+    """A setting that is on or off."""
+    value = _core.setting(name).lower()
+    return value not in ("0", "false", "off", "no") if value else default
+
+
+def _integer(name: str, value: Any) -> int:
+    low, high = _LIMITS[name]
+    if not hasattr(value, "__index__") or not low <= operator.index(value) <= high:
+        raise launch_error(f"{name} must be an integer from {low} to {high}, not {value!r}")
+    return operator.index(value)
+
+
+def _checked(name: str, value: Any) -> Any:
+    if name in _LIMITS:
+        return _integer(name, value)
+    if name == "skip_passes":
+        return tuple(value.replace(",", " ").split() if isinstance(value, str) else map(str, value))
+    return value if name == "extern_libs" else bool(value)
+
+
+def resolve_options(given: dict[str, Any], debug: bool | None) -> Options:
+    """Checks the keywords of a launch, and fills in the rest from the settings. None counts as not given."""
+    chosen: dict[str, Any] = {
+        "debug": debug,
+        "enable_fp_fusion": flag("DEFAULT_FP_FUSION", True),
+        "verify": flag("VERIFY"),
+        "skip_passes": _core.setting("SKIP_PASSES"),
+    }
+    chosen.update((name, unwrap(value)) for name, value in given.items() if value is not None)
+    chosen["debug"] = chosen["debug"] or flag("DEBUG")
+    options = Options(**{name: _checked(name, value) for name, value in chosen.items() if value is not None})
+    if options.num_warps & (options.num_warps - 1):
+        raise launch_error(f"num_warps must be a power of two, not {options.num_warps}")
+    return options

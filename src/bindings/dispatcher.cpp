@@ -1,0 +1,254 @@
+// The launch of a jit function, as one call from Python: bind, specialize, look up, run.
+#include <nanobind/stl/string.h>
+
+#include <unordered_map>
+
+#include "bindings/signature.h"
+#include "bindings/specializer.h"
+#include "runtime/kernel.h"
+#include "runtime/settings.h"
+#include "support/error.h"
+
+namespace tegula {
+namespace {
+
+constexpr int64_t kGridLimits[] = {0x7FFFFFFF, 0xFFFF, 0xFFFF};
+
+UserError wrongGrid(const std::string& message) { return {ErrorKind::Launch, nullptr, message}; }
+
+uint32_t extentOf(PyObject* value, size_t axis) {
+  int overflow = 0;
+  const int64_t extent = PyLong_AsLongLongAndOverflow(value, &overflow);
+  if (extent == -1 && PyErr_Occurred()) {
+    if (!PyErr_ExceptionMatches(PyExc_TypeError)) throw nb::python_error();
+    PyErr_Clear();
+    UserError error = wrongGrid(format("the grid holds $0, which is not an integer", nb::repr(value).c_str()));
+    if (PyFloat_Check(value)) error.help("divide with tegula.cdiv");
+    throw UserError(error);
+  }
+  if (extent < 0 || extent > kGridLimits[axis]) {
+    throw wrongGrid(format("axis $0 of the grid has $1 programs; it may have 0 to $2", axis, nb::repr(value).c_str(),
+                           kGridLimits[axis]));
+  }
+  return uint32_t(extent);
+}
+
+Grid gridOf(nb::handle value) {
+  const bool isSequence = PyTuple_Check(value.ptr()) || PySequence_Check(value.ptr());
+  const nb::tuple extents = isSequence ? nb::tuple(value) : nb::tuple();
+  if (extents.size() < 1 || extents.size() > 3) {
+    UserError error = wrongGrid(format("the grid must be 1 to 3 integers, not $0", nb::repr(value).c_str()));
+    if (PyLong_Check(value.ptr())) error.help(format("write ($0,)", nb::repr(value).c_str()));
+    throw UserError(error);
+  }
+  Grid grid = {1, 1, 1};
+  for (size_t axis = 0; axis < extents.size(); ++axis)
+    grid[axis] = extentOf(PyTuple_GET_ITEM(extents.ptr(), axis), axis);
+  return grid;
+}
+
+void printInPython(std::string_view text) {
+  const nb::gil_scoped_acquire gil;
+  const nb::object decoded = nb::steal(PyUnicode_DecodeUTF8(text.data(), Py_ssize_t(text.size()), "replace"));
+  nb::print(decoded, nb::str(""));
+}
+
+// The buffers of a launch. Python code runs in the middle of one, and may start another, so each takes its own.
+class Scratch {
+ public:
+  struct Buffers {
+    std::vector<PyObject*> values;
+    Specializer specializer;
+  };
+
+  Scratch() {
+    if (spare().empty()) spare().push_back(std::make_unique<Buffers>());
+    buffers_ = std::move(spare().back());
+    spare().pop_back();
+  }
+  ~Scratch() {
+    buffers_->specializer.finish();
+    spare().push_back(std::move(buffers_));
+  }
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+
+  Buffers* operator->() const { return buffers_.get(); }
+
+ private:
+  static std::vector<std::unique_ptr<Buffers>>& spare() {
+    static std::vector<std::unique_ptr<Buffers>> buffers;  // guarded by the GIL
+    return buffers;
+  }
+
+  std::unique_ptr<Buffers> buffers_;
+};
+
+struct KeyHash {
+  size_t operator()(const std::vector<uint64_t>& key) const {
+    uint64_t hash = 0;
+    for (const uint64_t word : key) hash = (std::rotl(hash, 5) ^ word) * 0x9E3779B97F4A7C15;
+    return hash ^ hash >> 32;
+  }
+};
+
+// The compiled forms of one jit function.
+class Dispatcher {
+ public:
+  // `compile(descriptions, options, executor)` returns a compiled kernel, its native part and the globals that it read.
+  Dispatcher(std::string name, const nb::tuple& parameters, const nb::tuple& optionNames, const nb::callable& compile)
+      : signature_(std::move(name), parameters, optionNames), compile_(compile.ptr()) {
+    owned_.append(nb::make_tuple(parameters, optionNames, compile));
+  }
+
+  // Without a grid it only compiles. Without a stream it takes the framework's current one.
+  nb::object run(PythonCall call, PyObject* grid, PyObject* stream) {
+    const Scratch scratch;
+    signature_.bind(call, scratch->values);
+    const Executor executor = specialize(scratch, nullptr);
+    const Entry* entry = find(scratch->specializer.arguments.key);
+    if (!entry) entry = &compile(scratch);
+    nb::object compiled = nb::borrow(entry->compiled);
+    if (grid) launch(*entry->kernel, resolveGrid(grid, scratch->values), scratch, executor, stream);
+    return compiled;
+  }
+
+  // All references to Python objects are in one list, which is all that the garbage collector needs to see.
+  static int traverse(PyObject* self, visitproc visit, void* arg) {
+    Py_VISIT(Py_TYPE(self));
+    if (nb::inst_ready(self)) Py_VISIT(nb::inst_ptr<Dispatcher>(self)->owned_.ptr());
+    return 0;
+  }
+
+ private:
+  struct UsedGlobal {
+    PyObject *name, *value, *scope;
+  };
+
+  struct Entry {
+    PyObject* compiled;
+    Kernel* kernel;
+    std::vector<UsedGlobal> globals;
+  };
+
+  Executor specialize(const Scratch& scratch, nb::list* descriptions) const {
+    Specializer& specializer = scratch->specializer;
+    specializer.start(descriptions != nullptr);
+    const std::span<const Signature::Slot> slots = signature_.slots();
+    for (size_t i = 0; i < signature_.parameterCount(); ++i) {
+      PyObject* value = scratch->values[i];
+      const nb::object description =
+          slots[i].isConstant ? specializer.addConstant(value) : specializer.addArgument(value, slots[i].rule);
+      if (descriptions) descriptions->append(description);
+    }
+    Arguments& arguments = specializer.arguments;
+    for (size_t i = signature_.parameterCount(); i < slots.size(); ++i) {
+      if (!scratch->values[i]) continue;
+      arguments.key.push_back(i);
+      specializer.addConstant(scratch->values[i]);
+    }
+    const Executor executor = arguments.hasArrays() ? arguments.settle() : executorWithoutArrays();
+    arguments.key.push_back(executor.code());
+    arguments.key.push_back(settingsStamp());
+    return executor;
+  }
+
+  static Executor executorWithoutArrays() {
+    return Executor::named(
+        nb::cast<std::string>(nb::module_::import_("tegula.runtime.arrays").attr("default_device")()));
+  }
+
+  const Entry* find(const std::vector<uint64_t>& key) const {
+    const auto found = entries_.find(key);
+    if (found == entries_.end()) return nullptr;
+    for (const UsedGlobal& global : found->second.globals) {
+      if (PyDict_GetItem(global.scope, global.name) != global.value) return nullptr;
+    }
+    return &found->second;
+  }
+
+  const Entry& compile(const Scratch& scratch) {
+    nb::list descriptions;
+    const Executor executor = specialize(scratch, &descriptions);
+    const nb::dict options = named(scratch->values, signature_.parameterCount(), scratch->values.size());
+    const nb::object result = nb::handle(compile_)(descriptions, options, toText(executor));
+
+    Entry entry{nb::object(result[0]).ptr(), &nb::cast<Kernel&>(result[1]), {}};
+    for (const nb::handle global : nb::object(result[2])) {
+      PyObject* const* fields = &PyTuple_GET_ITEM(global.ptr(), 0);
+      entry.globals.push_back({fields[0], fields[1], fields[2]});
+    }
+    owned_.append(result);
+    return entries_[scratch->specializer.arguments.key] = std::move(entry);
+  }
+
+  nb::dict named(std::span<PyObject* const> values, size_t first, size_t end) const {
+    nb::dict byName;
+    for (size_t i = first; i < end; ++i) {
+      if (values[i] && PyDict_SetItem(byName.ptr(), signature_.slots()[i].name, values[i]) != 0) {
+        throw nb::python_error();
+      }
+    }
+    return byName;
+  }
+
+  Grid resolveGrid(nb::handle grid, std::span<PyObject* const> values) const {
+    if (!PyCallable_Check(grid.ptr())) return gridOf(grid);
+    return gridOf(grid(named(values, 0, signature_.parameterCount())));
+  }
+
+  static void launch(Kernel& kernel, Grid grid, const Scratch& scratch, Executor executor, PyObject* chosenStream) {
+    static const HostHooks hooks{checkSignals, printInPython};
+    const Specializer& specializer = scratch->specializer;
+    cuda::Stream stream = nullptr;
+    if (executor.kind == Executor::Kind::Cuda) {
+      stream = chosenStream ? streamOf(chosenStream) : specializer.arrays.streamOn(executor.index);
+    }
+    const nb::gil_scoped_release released;
+    kernel.launch(grid, specializer.arguments, stream, hooks);
+  }
+
+  Signature signature_;
+  PyObject* compile_;
+  std::unordered_map<std::vector<uint64_t>, Entry, KeyHash> entries_;
+  nb::list owned_;
+};
+
+// Takes `Leading` arguments of its own, the grid and then the stream, before the kernel's.
+template <size_t Leading>
+PyObject* dispatch(PyObject* self, PyObject* const* values, Py_ssize_t count, PyObject* keywords) noexcept {
+  try {
+    TEGULA_CHECK(size_t(count) >= Leading);
+    try {
+      const PythonCall call{values + Leading, size_t(count) - Leading, keywords};
+      PyObject *grid = Leading > 0 ? values[0] : nullptr, *stream = Leading > 1 ? values[1] : nullptr;
+      return nb::inst_ptr<Dispatcher>(self)->run(call, grid, stream).release().ptr();
+    } catch (const UserError& error) {
+      rethrowAtCaller(error);
+    }
+  } catch (...) {
+    setPythonError();
+    return nullptr;
+  }
+}
+
+// A function that CPython calls with the caller's own argument stack: no tuple or dict is made.
+template <size_t Leading>
+nb::object entryPoint(nb::handle dispatcher) {
+  static PyMethodDef method{"launch", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(&dispatch<Leading>)),
+                            METH_FASTCALL | METH_KEYWORDS, nullptr};
+  return nb::steal(PyCFunction_New(&method, dispatcher.ptr()));
+}
+
+}  // namespace
+
+void bindDispatcher(nb::module_& module) {
+  static PyType_Slot slots[] = {{Py_tp_traverse, reinterpret_cast<void*>(&Dispatcher::traverse)}, {0, nullptr}};
+  nb::class_<Dispatcher>(module, "Dispatcher", nb::type_slots(slots))
+      .def(nb::init<std::string, const nb::tuple&, const nb::tuple&, const nb::callable&>())
+      .def_prop_ro("compile", [](nb::pointer_and_handle<Dispatcher> self) { return entryPoint<0>(self.h); })
+      .def_prop_ro("launch", [](nb::pointer_and_handle<Dispatcher> self) { return entryPoint<1>(self.h); })
+      .def_prop_ro("launch_on", [](nb::pointer_and_handle<Dispatcher> self) { return entryPoint<2>(self.h); });
+}
+
+}  // namespace tegula

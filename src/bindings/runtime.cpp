@@ -1,0 +1,128 @@
+// Compiled kernels, executors and settings.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/unique_ptr.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings/bindings.h"
+#include "cuda/gpu.h"
+#include "ir/ir.h"
+#include "runtime/kernel.h"
+#include "runtime/settings.h"
+
+namespace tegula {
+namespace {
+
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+SourceLoc callerLoc() {
+  const nb::object place = nb::module_::import_("tegula.runtime.caller").attr("caller_place")();
+  if (place.is_none()) return nullptr;
+  return makeLoc({.file = nb::cast<std::string>(place[0]),
+                  .line = nb::cast<int>(place[1]),
+                  .column = nb::cast<int>(place[2]),
+                  .endColumn = nb::cast<int>(place[3]),
+                  .text = nb::cast<std::string>(place[4])});
+}
+
+CompileOptions compileOptionsOf(nb::handle options) {
+  return {.numWarps = nb::cast<int>(options.attr("num_warps")),
+          .numStages = nb::cast<int>(options.attr("num_stages")),
+          .maxRegisters = nb::cast<std::optional<int>>(options.attr("maxnreg")).value_or(0),
+          .fuseFloats = nb::cast<bool>(options.attr("enable_fp_fusion")),
+          .cooperative = nb::cast<bool>(options.attr("launch_cooperative_grid")),
+          .dependentLaunch = nb::cast<bool>(options.attr("launch_pdl")),
+          .verifyEachPass = nb::cast<bool>(options.attr("verify")),
+          .skipped = nb::cast<std::vector<std::string>>(options.attr("skip_passes"))};
+}
+
+std::unique_ptr<Kernel> compileKernel(std::shared_ptr<Function> function, nb::handle options, std::string_view executor,
+                                      std::vector<std::string> ptxasFolders) {
+  CompileOptions compileOptions = compileOptionsOf(options);
+  try {
+    const nb::gil_scoped_release released;
+    return std::make_unique<Kernel>(std::move(function), std::move(compileOptions), Executor::named(executor),
+                                    std::move(ptxasFolders));
+  } catch (const UserError& error) {
+    rethrowAtCaller(error);
+  }
+}
+
+// Runs a query that may compile, or wait for another thread that does.
+template <class Query>
+decltype(auto) withoutGil(Query query) {
+  const nb::gil_scoped_release released;
+  return query();
+}
+
+nb::list countersOf(Kernel& kernel) {
+  nb::list lines;
+  for (const sim::LineCounters& line : withoutGil([&] { return kernel.lastCounters(); })) {
+    lines.append(nb::make_tuple(line.file, line.line, line.instructions, line.globalSectors, line.fewestGlobalSectors,
+                                line.sharedWavefronts, line.bankConflicts, line.tensorCoreInstructions));
+  }
+  return lines;
+}
+
+void bindKernel(nb::module_& module) {
+  nb::enum_<Variant>(module, "Variant").value("FAST", Variant::Fast).value("PLAIN", Variant::Plain);
+  nb::class_<Kernel>(module, "Kernel")
+      .def_prop_ro("name", &Kernel::name)
+      .def_prop_ro("device", [](const Kernel& kernel) { return toText(kernel.executor()); })
+      .def_prop_ro("last_variant", &Kernel::lastVariant)
+      .def("last_counters", &countersOf)
+      .def("prepare", &Kernel::prepare, WithoutGil())
+      .def("key", &Kernel::key, WithoutGil())
+      .def("folder", &Kernel::folder, WithoutGil())
+      .def("report", &Kernel::report, WithoutGil())
+      .def("tile", &Kernel::tile, WithoutGil())
+      .def(
+          "sched", [](Kernel& kernel, Variant variant) { return kernel.program(variant).sched; }, WithoutGil())
+      .def(
+          "ptx", [](Kernel& kernel, Variant variant) { return kernel.program(variant).ptx; }, WithoutGil())
+      .def("cubin",
+           [](Kernel& kernel, Variant variant) {
+             const std::string cubin = withoutGil([&] { return kernel.cubin(variant); });
+             return nb::bytes(cubin.data(), cubin.size());
+           })
+      .def("plan",
+           [](Kernel& kernel, Variant variant) {
+             const LaunchPlan& plan = *withoutGil([&] { return &kernel.program(variant).plan; });
+             return nb::make_tuple(plan.threads, plan.sharedBytes, plan.guards.size());
+           })
+      .def("resources", [](Kernel& kernel, Variant variant) {
+        const ResourceUse use = withoutGil([&] { return kernel.resources(variant); });
+        return nb::make_tuple(use.registers, use.localBytes);
+      });
+  module.def("compile_kernel", &compileKernel);
+}
+
+}  // namespace
+
+void rethrowAtCaller(const UserError& error) {
+  if (error.loc()) throw;
+  if (const auto* shortage = dynamic_cast<const OutOfResources*>(&error)) {
+    throw OutOfResources(callerLoc(), shortage->resource, shortage->required, shortage->limit);
+  }
+  UserError placed(error.kind(), callerLoc(), error.message());
+  if (!error.advice().empty()) placed.help(error.advice());
+  throw UserError(placed);
+}
+
+void bindRuntime(nb::module_& module) {
+  // Kernels are mostly globals, which CPython need not free before it exits.
+  nb::set_leak_warnings(false);
+  bindKernel(module);
+  bindArrays(module);
+  bindDispatcher(module);
+  module.def("setting", &setting);
+  module.def("gpu_count", &cuda::gpuCount);
+  module.def("wait_for_gpu", &cuda::waitForCurrentGpu, WithoutGil());
+  module.def("capability_of", [](std::string_view device) { return Executor::named(device).target().capability; });
+  module.def("describe_at_caller", [](std::string_view message) { return describeAt(callerLoc(), "error", message); });
+}
+
+}  // namespace tegula

@@ -1,0 +1,51 @@
+#include "runtime/executor.h"
+
+#include <charconv>
+#include <cstdlib>
+
+#include "cuda/gpu.h"
+#include "support/error.h"
+
+namespace tegula {
+namespace {
+
+int indexOf(std::string_view target) { return int(&targetNamed(target) - allTargets().data()); }
+
+constexpr std::string_view kDefaultTarget = "sm_90";
+
+}  // namespace
+
+Executor Executor::named(std::string_view name) {
+  if (name == "cpu") return {Kind::Cpu, indexOf(kDefaultTarget)};
+  if (name == "sim") return {Kind::Sim, indexOf(kDefaultTarget)};
+  if (name == "cuda") return {Kind::Cuda, cuda::currentGpu()};
+  if (name.starts_with("sim:")) return {Kind::Sim, indexOf(name.substr(4))};
+  if (name.starts_with("cuda:")) {
+    int ordinal = 0;
+    const char* last = name.data() + name.size();
+    const auto [end, error] = std::from_chars(name.data() + 5, last, ordinal);
+    if (error == std::errc() && end == last && ordinal >= 0) return {Kind::Cuda, ordinal};
+  }
+  throw UserError(ErrorKind::Launch, nullptr, format("there is no device called '$0'", name))
+      .help("TEGULA_DEVICE may be cpu, sim, sim:sm_90, cuda or cuda:0");
+}
+
+Executor Executor::forHostArrays() {
+  const char* name = std::getenv("TEGULA_DEVICE");
+  return named(name && *name ? name : "cpu");
+}
+
+const Target& Executor::target() const {
+  return kind == Kind::Cuda ? targetWithCapability(cuda::gpuAt(index).capability) : allTargets()[index];
+}
+
+std::string toText(const Executor& executor) {
+  switch (executor.kind) {
+    case Executor::Kind::Cpu: return "cpu";
+    case Executor::Kind::Sim: return format("sim:$0", executor.target().name);
+    case Executor::Kind::Cuda: return format("cuda:$0", executor.index);
+  }
+  TEGULA_UNREACHABLE("executor");
+}
+
+}  // namespace tegula

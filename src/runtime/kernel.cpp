@@ -1,0 +1,203 @@
+#include "runtime/kernel.h"
+
+#include <cstdlib>
+
+#include "cpu/cpu.h"
+#include "cuda/mirror.h"
+#include "cuda/module.h"
+#include "runtime/settings.h"
+#include "runtime/stages.h"
+
+namespace tegula {
+namespace {
+
+// Set once the driver has assembled a kernel that ptxas could not serve it: ptxas is too old for our PTX, or too new
+// for the driver. Finding that out by trying spares every process a run of `ptxas --version`.
+std::atomic<bool> ptxasIsUnsuited = false;
+
+std::string assemblerSetting() {
+  std::string choice = setting("ASSEMBLER");
+  if (choice.empty() || choice == "ptxas" || choice == "driver") return choice;
+  throw UserError(ErrorKind::Launch, nullptr, format("TEGULA_ASSEMBLER may be ptxas or driver, not '$0'", choice));
+}
+
+// Runs a step of loading, and gives back the assembler's refusal instead of throwing it.
+std::exception_ptr refusalOf(const std::function<void()>& step) {
+  try {
+    step();
+    return nullptr;
+  } catch (const UserError& error) {
+    if (error.kind() != ErrorKind::Assembler) throw;
+    return std::current_exception();
+  }
+}
+
+}  // namespace
+
+struct Kernel::Loaded {
+  const LaunchPlan* plan = nullptr;
+  std::optional<sim::Module> onSimulator;
+  std::optional<cuda::Module> onGpu;
+  bool byDriver = false;
+};
+
+Kernel::Kernel(std::shared_ptr<Function> function, CompileOptions options, Executor executor,
+               std::vector<std::string> ptxasFolders)
+    : options_(std::move(options)),
+      executor_(executor),
+      cacheFolder_(cacheFolder()),
+      assembler_(assemblerSetting()),
+      ptxasPath_(setting("PTXAS_PATH")),
+      ptxasFolders_(std::move(ptxasFolders)),
+      source_(std::make_unique<Source>(std::move(function))) {
+  if (executor_.kind == Executor::Kind::Cpu) {
+    const Function& optimized = source_->optimized(options_);
+    if (!cpu::needsSimulator(optimized)) {
+      tile();
+      onCpu_ = std::make_unique<cpu::Program>(optimized);
+      return;
+    }
+    executor_.kind = Executor::Kind::Sim;
+  }
+  fastPlan_ = &program(Variant::Fast).plan;
+}
+
+Kernel::~Kernel() = default;
+
+void Kernel::launch(Grid grid, const Arguments& arguments, cuda::Stream stream, const HostHooks& hooks) {
+  if (grid[0] == 0 || grid[1] == 0 || grid[2] == 0) return;
+  if (onCpu_) {
+    onCpu_->run(grid, arguments.words(), arguments.hostStorages(), {.poll = hooks.poll, .print = hooks.print});
+    return;
+  }
+  const Variant variant = fastPlan_->guardsHold(arguments.words(), grid) ? Variant::Fast : Variant::Plain;
+  lastVariant_.store(variant, std::memory_order_relaxed);
+  const Loaded& loaded = ready(variant);
+  if (loaded.onSimulator) {
+    simulate(loaded, grid, arguments, hooks);
+  } else if (arguments.hostStorages().empty()) {
+    loaded.onGpu->launch(grid, arguments.words(), stream);
+  } else {
+    runOnCopies(loaded, grid, arguments, stream);
+  }
+}
+
+void Kernel::simulate(const Loaded& loaded, Grid grid, const Arguments& arguments, const HostHooks& hooks) {
+  const sim::Options options{
+      .seed = std::strtoull(setting("SIM_SEED").c_str(), nullptr, 0), .poll = hooks.poll, .print = hooks.print};
+  sim::Counters counters =
+      loaded.onSimulator->run(*loaded.plan, grid, arguments.words(), arguments.hostStorages(), options);
+  const std::lock_guard lock(mutex_);
+  counters_ = std::move(counters);
+}
+
+void Kernel::runOnCopies(const Loaded& loaded, Grid grid, const Arguments& arguments, cuda::Stream stream) const {
+  const std::span<const HostStorage> storages = arguments.hostStorages();
+  const cuda::Mirror mirror(cuda::gpuAt(executor_.index), storages);
+  std::vector<uint64_t> words(arguments.words().begin(), arguments.words().end());
+  for (size_t i = 0; i < storages.size(); ++i) words[arguments.wordOfStorage(i)] = mirror.addressOf(storages[i]);
+  loaded.onGpu->launch(grid, words, stream);
+  mirror.copyBack(name());
+}
+
+const Kernel::Loaded& Kernel::ready(Variant variant) {
+  const int index = int(variant);
+  if (const Loaded* loaded = ready_[index].load(std::memory_order_acquire)) return *loaded;
+  const std::lock_guard lock(mutex_);
+  if (!loaded_[index]) {
+    auto loaded = std::make_unique<Loaded>();
+    if (!onCpu_) loaded->plan = &stages(variant).program().plan;
+    if (executor_.kind == Executor::Kind::Sim) loaded->onSimulator.emplace(stages(variant).program().ptx);
+    if (executor_.kind == Executor::Kind::Cuda) loadOnGpu(variant, *loaded);
+    loaded_[index] = std::move(loaded);
+    ready_[index].store(loaded_[index].get(), std::memory_order_release);
+  }
+  return *loaded_[index];
+}
+
+void Kernel::loadOnGpu(Variant variant, Loaded& loaded) {
+  const auto load = [&](const std::string& image) {
+    loaded.onGpu.emplace(cuda::gpuAt(executor_.index), image, *loaded.plan);
+  };
+  std::exception_ptr firstRefusal;
+  if (assembler_ == "ptxas" || (assembler_.empty() && !ptxasIsUnsuited && locatePtxas())) {
+    firstRefusal = refusalOf([&] { load(assembly(variant).cubin); });
+    if (!firstRefusal) return;
+    if (assembler_ == "ptxas") std::rethrow_exception(firstRefusal);
+  }
+  if (const std::exception_ptr refusal = refusalOf([&] { load(stages(variant).program().ptx); })) {
+    std::rethrow_exception(firstRefusal ? firstRefusal : refusal);
+  }
+  if (firstRefusal) ptxasIsUnsuited = true;
+  loaded.byDriver = true;
+  stages(variant).recordDriverReport(loaded.onGpu->report());
+}
+
+std::optional<std::string> Kernel::locatePtxas() const {
+  return ptxasPath_.empty() ? findPtxas(ptxasFolders_) : ptxasPath_;
+}
+
+Stages& Kernel::stages(Variant variant) {
+  std::unique_ptr<Stages>& slot = stages_[int(variant)];
+  if (!slot) {
+    CompileOptions options = options_;
+    options.plain |= variant == Variant::Plain;
+    slot = std::make_unique<Stages>(*source_, options, executor_.target(), cacheFolder_);
+  }
+  return *slot;
+}
+
+const Assembly& Kernel::assembly(Variant variant) {
+  const std::optional<std::string> ptxas = locatePtxas();
+  if (!ptxas) {
+    throw UserError(ErrorKind::Assembler, nullptr, "cannot find ptxas")
+        .help("install the CUDA toolkit or the package nvidia-cuda-nvcc, or set TEGULA_PTXAS_PATH");
+  }
+  return stages(variant).assembly(*ptxas);
+}
+
+const std::string& Kernel::name() const { return source_->name(); }
+
+std::string Kernel::key(Variant variant) {
+  const std::lock_guard lock(mutex_);
+  return stages(variant).key();
+}
+
+std::string Kernel::folder(Variant variant) {
+  const std::lock_guard lock(mutex_);
+  return stages(variant).folder();
+}
+
+const std::string& Kernel::tile() {
+  const std::lock_guard lock(mutex_);
+  return stages(Variant::Fast).tile();
+}
+
+const GpuProgram& Kernel::program(Variant variant) {
+  const std::lock_guard lock(mutex_);
+  return stages(variant).program();
+}
+
+const std::string& Kernel::cubin(Variant variant) {
+  const std::lock_guard lock(mutex_);
+  return assembly(variant).cubin;
+}
+
+std::string Kernel::report(Variant variant) {
+  if (executor_.kind == Executor::Kind::Cuda && ready(variant).byDriver) return ready(variant).onGpu->report();
+  const std::lock_guard lock(mutex_);
+  return assembly(variant).report;
+}
+
+ResourceUse Kernel::resources(Variant variant) {
+  if (executor_.kind != Executor::Kind::Cuda) return resourcesIn(report(variant));
+  const cuda::Module& module = *ready(variant).onGpu;
+  return {module.registers(), module.localBytes()};
+}
+
+sim::Counters Kernel::lastCounters() {
+  const std::lock_guard lock(mutex_);
+  return counters_;
+}
+
+}  // namespace tegula

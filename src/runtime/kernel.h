@@ -1,0 +1,89 @@
+// One specialization of a kernel, ready to run on one executor.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <mutex>
+
+#include "compile/assemble.h"
+#include "compile/compile.h"
+#include "cuda/driver.h"
+#include "runtime/arguments.h"
+#include "sim/sim.h"
+
+namespace tegula {
+
+class Source;
+class Stages;
+
+namespace cpu {
+class Program;
+}
+
+// What a kernel that runs on the host asks of its caller.
+struct HostHooks {
+  std::function<void()> poll;                   // called many times a second; throws to stop the kernel
+  std::function<void(std::string_view)> print;  // takes the kernel's output
+};
+
+// A kernel has two variants for the GPU. The fast one may have guards; the plain one is compiled only once they fail.
+enum class Variant { Fast, Plain };
+
+// Safe to use from several threads. Settings are read once, at construction.
+class Kernel {
+ public:
+  // Compiles as far as every launch needs, taking over the function. `ptxasFolders` are the last places to look in.
+  Kernel(std::shared_ptr<Function> function, CompileOptions options, Executor executor,
+         std::vector<std::string> ptxasFolders = {});
+  ~Kernel();
+
+  // The arguments are settled, and were specialized as the function was. Only a launch with GPU arrays is asynchronous.
+  void launch(Grid grid, const Arguments& arguments, cuda::Stream stream, const HostHooks& hooks);
+
+  // Does the work of a first launch: assembling and loading.
+  void prepare(Variant variant) { ready(variant); }
+
+  const std::string& name() const;
+  Executor executor() const { return executor_; }  // sim, where cpu cannot run this kernel
+  std::string key(Variant variant);
+  std::string folder(Variant variant);
+  const std::string& tile();
+  const GpuProgram& program(Variant variant);
+  const std::string& cubin(Variant variant);
+  std::string report(Variant variant);  // the assembler's
+  ResourceUse resources(Variant variant);
+
+  // Of the latest launch. Counters are empty unless it ran on sim.
+  Variant lastVariant() const { return lastVariant_.load(std::memory_order_relaxed); }
+  sim::Counters lastCounters();
+
+ private:
+  struct Loaded;
+
+  const Loaded& ready(Variant variant);
+  Stages& stages(Variant variant);
+  const Assembly& assembly(Variant variant);
+  void loadOnGpu(Variant variant, Loaded& loaded);
+  std::optional<std::string> locatePtxas() const;
+  void simulate(const Loaded& loaded, Grid grid, const Arguments& arguments, const HostHooks& hooks);
+  void runOnCopies(const Loaded& loaded, Grid grid, const Arguments& arguments, cuda::Stream stream) const;
+
+  CompileOptions options_;
+  Executor executor_;
+  std::string cacheFolder_, assembler_, ptxasPath_;
+  std::vector<std::string> ptxasFolders_;
+  std::unique_ptr<cpu::Program> onCpu_;
+  const LaunchPlan* fastPlan_ = nullptr;
+
+  std::mutex mutex_;  // guards what follows; a launch that finds its variant in `ready_` does not take it
+  std::unique_ptr<Source> source_;
+  std::unique_ptr<Stages> stages_[2];
+  std::unique_ptr<Loaded> loaded_[2];
+  sim::Counters counters_;
+
+  std::atomic<const Loaded*> ready_[2] = {};
+  std::atomic<Variant> lastVariant_ = Variant::Fast;
+};
+
+}  // namespace tegula

@@ -1,0 +1,18 @@
+// What the environment says. A setting is read when it is needed, so a process may change it as it goes.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace tegula {
+
+// TEGULA_<name>, else TRITON_<name>, else empty.
+std::string setting(std::string_view name);
+
+// Changes with any setting that may change a kernel's code or where it lies. Cheap enough for every launch.
+uint64_t settingsStamp();
+
+std::string cacheFolder();
+
+}  // namespace tegula
