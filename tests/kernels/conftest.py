@@ -1,0 +1,12 @@
+"""Every test in this folder runs on every executor, with the same data."""
+
+import zlib
+
+import pytest
+
+from .arrays import reseed
+
+
+@pytest.fixture(autouse=True)
+def on_each_executor(device, request):
+    reseed(zlib.crc32(request.node.name.replace(device, "", 1).encode()))
