@@ -10,3 +10,6 @@ foreach(folder ${folders})
   target_link_libraries(test_${folder} PRIVATE tegula_${folder} GTest::gtest_main)
   add_test(NAME ${folder} COMMAND test_${folder})
 endforeach()
+
+add_test(NAME cpu_portable COMMAND test_cpu)
+set_tests_properties(cpu_portable PROPERTIES ENVIRONMENT TEGULA_NO_AVX2=1)
