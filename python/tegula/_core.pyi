@@ -4,6 +4,30 @@ from typing import Any
 
 from tegula.runtime.compiled import CompiledKernel
 
+# src/bindings/lang.cpp
+
+class Function:
+    @property
+    def name(self) -> str: ...
+    def text(self, with_places: bool, /) -> str: ...
+    def verify(self) -> None: ...
+
+class Tensor:
+    @property
+    def ir_name(self) -> str: ...
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+class Place:
+    def __init__(
+        self, file: str, line: int, column: int, end_column: int, text: str, caller: Place | None, /
+    ) -> None: ...
+    def describe(self, label: str, message: str, /) -> str: ...
+
+class KernelBuilder:
+    def __init__(self, name: str, place: Place, tensor_class: type[Tensor], /) -> None: ...
+    def __getattr__(self, operation: str) -> Any: ...  # as in src/lang/kernel_builder.h
+
 # src/bindings/runtime.cpp
 
 class Variant(enum.Enum):

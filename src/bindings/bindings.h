@@ -18,6 +18,7 @@ void checkSignals();
 // Call within a catch block: throws the error again, placed at the user's line of Python if it has no place.
 [[noreturn]] void rethrowAtCaller(const UserError& error);
 
+void bindLang(nb::module_& module);
 void bindRuntime(nb::module_& module);
 void bindArrays(nb::module_& module);
 void bindDispatcher(nb::module_& module);

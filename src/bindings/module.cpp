@@ -64,5 +64,6 @@ NB_MODULE(_core, module) {
   using namespace tegula;
   module.doc() = "Tegula's compiler and runtime";
   nb::register_exception_translator(translate);
+  bindLang(module);
   bindRuntime(module);
 }

@@ -80,3 +80,18 @@ def unwrap(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple_like(value, map(unwrap, value))
     return [unwrap(item) for item in value] if isinstance(value, list) else value
+
+
+_PLAIN = frozenset({int, float, bool, str, type(None)})
+
+
+def normalize(value: Any) -> Any:
+    """A constant as kernels see it: unwrapped, with lists as tuples and NumPy's scalars as Python's."""
+    kind = type(value)
+    if kind in _PLAIN:
+        return value
+    if isinstance(value, constexpr):
+        return normalize(value.value)
+    if isinstance(value, (tuple, list)):
+        return tuple_like(value, map(normalize, value))
+    return value.item() if kind.__module__ == "numpy" and getattr(value, "ndim", None) == 0 else value

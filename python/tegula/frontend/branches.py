@@ -1,0 +1,194 @@
+"""Run-time branches, and `return`, `break` and `continue` under them.
+
+The IR has no jumps. When one arm of an `if` leaves, the other arm stays open and what follows is built inside it:
+
+    if c: return a            r = if c: yield a
+    b = f()            =>         else: b = f(); yield b
+    return b
+
+When only some paths through an arm leave, the arms merge, and a second `if` on the merged EXIT is left open instead.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from typing import Any
+
+from tegula.frontend.context import Misuse, describe
+from tegula.frontend.expressions import Evaluator
+from tegula.frontend.frames import EXIT, LIVE, ONLY_LIVE, RESULT, RETURN, Names, OpenBranch, Path, Undefined
+from tegula.frontend.values import are_same_leaf, can_be_dynamic, have_same_structure, leaves, rebuild
+from tegula.language.tensors import tensor
+
+_ABSENT = Undefined("is assigned in only one arm of a run-time `if`", "give it a value before the `if`")
+_UNUSED: Any = object()  # a value on a path that never reads it
+
+
+def label_of(name: str) -> str:
+    return "the returned value" if name == RESULT else f"`{name}`"
+
+
+class _Merge:
+    """Collects what flows out of the two arms of an `if`."""
+
+    def __init__(self) -> None:
+        self.then_values: list[Any] = []
+        self.else_values: list[Any] = []
+        self.labels: list[str] = []
+
+    def add(self, label: str, a: Any, b: Any) -> Callable[[tuple[Any, ...]], Any]:
+        """Returns what makes the merged value from the results of the `if`."""
+        model = b if a is _UNUSED else a
+        kept = leaves(model)
+        slots = {}
+        pairs = zip(*([_UNUSED] * len(kept) if side is _UNUSED else leaves(side) for side in (a, b)), strict=True)
+        for i, (x, y) in enumerate(pairs):
+            is_one_sided = x is _UNUSED or y is _UNUSED
+            if isinstance(kept[i], tensor) if is_one_sided else not are_same_leaf(x, y):
+                slots[i] = len(self.labels)
+                self.then_values.append(None if x is _UNUSED else x)
+                self.else_values.append(None if y is _UNUSED else y)
+                self.labels.append(label)
+        return lambda results: rebuild(model, (results[slots[i]] if i in slots else x for i, x in enumerate(kept)))
+
+
+def _can_merge(a: Any, b: Any) -> bool:
+    if not have_same_structure(a, b):
+        return False
+    pairs = zip(leaves(a), leaves(b), strict=True)
+    return all((can_be_dynamic(x) and can_be_dynamic(y)) or are_same_leaf(x, y) for x, y in pairs)
+
+
+class Branches(Evaluator):
+    def run(self, statements: list[ast.stmt]) -> None:
+        for statement in statements:
+            self.visit(statement)
+            if LIVE not in self.frame.exits:
+                return
+
+    def run_scope(self, statements: list[ast.stmt]) -> Path:
+        depth = len(self.frame.open_branches)
+        self.run(statements)
+        self.close_branches(depth)
+        return self.frame.path
+
+    def close_branches(self, depth: int) -> None:
+        frame = self.frame
+        while len(frame.open_branches) > depth:
+            left, continues_in_then, before = frame.open_branches.pop()
+            arms = (frame.path, left) if continues_in_then else (left, frame.path)
+            frame.path = self.merge(*arms, before)
+
+    def leave(self, how: int) -> None:
+        self.frame.names[EXIT], self.frame.exits = how, frozenset({how})
+
+    def keep_to_live_paths(self) -> None:
+        """If only some paths to here have left, what follows is built for the others alone."""
+        frame = self.frame
+        if LIVE not in frame.exits or frame.exits == ONLY_LIVE:
+            return
+        names = frame.names
+        self.builder.begin_if(names[EXIT] == LIVE)
+        frame.open_branches.append(OpenBranch(Path(names, frame.exits - ONLY_LIVE), True, names))
+        frame.path = Path({**names, EXIT: LIVE}, ONLY_LIVE)
+        frame.names.pop(RESULT, None)
+
+    def branch(self, node: ast.stmt, condition: tensor, body: list[ast.stmt], orelse: list[ast.stmt]) -> None:
+        frame = self.frame
+        before = frame.names
+        self.builder.begin_if(condition)
+        frame.path = Path(dict(before), ONLY_LIVE)
+        then = self.run_scope(body)
+        self.builder.enter_arm(False)
+        frame.path = Path(dict(before), ONLY_LIVE)
+        otherwise = self.run_scope(orelse)
+        self.at(node)
+        if (LIVE in then.exits) == (LIVE in otherwise.exits):
+            frame.path = self.merge(then, otherwise, before)
+        else:
+            in_then = LIVE in then.exits
+            self.builder.enter_arm(in_then)
+            frame.open_branches.append(OpenBranch(otherwise if in_then else then, in_then, before))
+            frame.path = then if in_then else otherwise
+        self.keep_to_live_paths()
+
+    def value_on(self, path: Path, name: str) -> Any:
+        if name == RESULT:
+            return path.names.get(name, _UNUSED)
+        if name != EXIT and LIVE not in path.exits:
+            outliving = self.frame.outliving
+            if path.exits == {RETURN} or (outliving is not None and name not in outliving):
+                return _UNUSED
+        return path.names.get(name, _ABSENT)
+
+    def type_of(self, leaf: Any) -> Any:
+        if isinstance(leaf, tensor):
+            return leaf.type
+        return self.builder.tensor(leaf).type if can_be_dynamic(leaf) else None
+
+    def have_same_types(self, a: Any, b: Any) -> bool:
+        return all(self.type_of(x) == self.type_of(y) for x, y in zip(leaves(a), leaves(b), strict=True))
+
+    def merge(self, then: Path, otherwise: Path, before: Names) -> Path:
+        """Ends the open `if`."""
+        merge, names, makers = _Merge(), {}, {}
+        exits = then.exits | otherwise.exits
+        for name in {**then.names, **otherwise.names}:
+            a, b = self.value_on(then, name), self.value_on(otherwise, name)
+            old = before.get(name, _ABSENT)
+            is_new = type(old) is Undefined and name != RESULT
+            if name == EXIT and len(exits) == 1:
+                names[name] = min(exits)
+            elif a is _UNUSED and b is _UNUSED:
+                continue
+            elif (a is old or a is _UNUSED) and (b is old or b is _UNUSED):
+                names[name] = old
+            elif type(a) is Undefined or type(b) is Undefined:
+                names[name] = a if type(a) is Undefined else b
+            elif a is _UNUSED or b is _UNUSED or (_can_merge(a, b) and (not is_new or self.have_same_types(a, b))):
+                makers[name] = merge.add(label_of(name), a, b)
+            elif is_new:
+                names[name] = Undefined(
+                    f"is {describe(a)} in one arm of a run-time `if`, but {describe(b)} in the other"
+                )
+            else:
+                raise Misuse(f"{label_of(name)} is {describe(a)} on one run-time path, but {describe(b)} on another")
+        results = self.builder.end_if(merge.then_values, merge.else_values, merge.labels)
+        names.update({name: make(results) for name, make in makers.items()})
+        return Path(names, exits)
+
+    def choose(self, condition: tensor, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+        """The value of whichever function the condition picks; only that one runs."""
+        place = self.builder.place
+        self.builder.begin_if(condition)
+        a = self.materialize(then())
+        self.builder.enter_arm(False)
+        b = self.materialize(otherwise())
+        self.builder.place = place
+        if not _can_merge(a, b):
+            raise Misuse(f"a run-time condition cannot choose between {describe(a)} and {describe(b)}")
+        merge = _Merge()
+        make = merge.add("the conditional expression", a, b)
+        return make(self.builder.end_if(merge.then_values, merge.else_values, merge.labels))
+
+    def materialize(self, value: Any) -> Any:
+        """Makes numbers run-time scalars, as assigning or returning them does."""
+        if isinstance(value, tensor):
+            return value
+        return rebuild(value, (self.builder.tensor(x) if isinstance(x, (int, float)) else x for x in leaves(value)))
+
+    def visit_IfExp(self, node: ast.IfExp) -> Any:
+        condition = self.visit(node.test)
+        if not isinstance(condition, tensor):
+            return self.visit(node.body if condition else node.orelse)
+        self.at(node)
+        return self.choose(condition, lambda: self.visit(node.body), lambda: self.visit(node.orelse))
+
+    def visit_If(self, node: ast.If) -> None:
+        condition = self.visit(node.test)
+        self.at(node.test)
+        if isinstance(condition, tensor):
+            self.branch(node, condition, node.body, node.orelse)
+        else:
+            self.run(node.body if condition else node.orelse)

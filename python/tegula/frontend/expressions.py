@@ -1,0 +1,320 @@
+"""Expressions. Constants are plain Python values and are computed at once; tensors build IR through their operators."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import operator
+import types
+from collections.abc import Callable, Iterable
+from typing import Any, NoReturn
+
+from tegula import _core
+from tegula.errors import UnsupportedLanguageConstruct
+from tegula.frontend import UsedGlobal
+from tegula.frontend.context import Misuse, describe
+from tegula.frontend.frames import (
+    Frame,
+    LocalFunction,
+    Undefined,
+    check_global,
+    closure_of,
+    is_code,
+    suggestion,
+)
+from tegula.frontend.function import DeviceFunction
+from tegula.frontend.python_builtins import REPLACEMENTS
+from tegula.frontend.values import is_number
+from tegula.language.constants import constexpr, normalize
+from tegula.language.tensors import tensor
+
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.MatMult: operator.matmul,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.LShift: operator.lshift,
+    ast.RShift: operator.rshift,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Is: operator.is_,
+    ast.IsNot: operator.is_not,
+    ast.In: lambda item, items: item in items,
+    ast.NotIn: lambda item, items: item not in items,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Invert: operator.invert,
+}
+
+_MISSING: Any = object()
+
+
+class Evaluator:
+    def __init__(self, function: DeviceFunction, options: Any) -> None:
+        self.options = options
+        self.frame = Frame(function, None, None, {})
+        self.builder: Any = _core.KernelBuilder(function.__name__, self.place_of(function.source.tree), tensor)
+        self.builder.is_debug = bool(options.debug)
+        self.builder.checks_overflow = bool(options.sanitize_overflow)
+        self.used_globals: dict[tuple[int, str], UsedGlobal] = {}
+        self.visitors: dict[type, Callable[[Any], Any]] = {}
+
+    def place_of(self, node: Any) -> Any:
+        source = self.frame.function.source
+        line = node.lineno - 2
+        end = node.end_col_offset + 1 if node.end_lineno == node.lineno else 0
+        text = source.lines[line].rstrip()
+        return _core.Place(source.file, source.first_line + line, node.col_offset + 1, end, text, self.frame.call_place)
+
+    def at(self, node: ast.AST) -> None:
+        """Ops and errors belong to `node` from now on. Inside the library, they stay with the user's call."""
+        if self.frame.library_entry is None:
+            self.builder.place = self.place_of(node)
+
+    def visit(self, node: ast.AST) -> Any:
+        kind = type(node)
+        visitor = self.visitors.get(kind)
+        if visitor is None:
+            visitor = self.visitors[kind] = getattr(self, f"visit_{kind.__name__}", self.refuse)
+        return visitor(node)
+
+    def refuse(self, node: ast.AST, what: str = "") -> NoReturn:
+        self.at(node)
+        what = what or f"Python's `{type(node).__name__}`"
+        raise Misuse(f"{what} is not supported in a kernel", kind=UnsupportedLanguageConstruct)
+
+    def assign(self, target: ast.expr, value: Any) -> None:
+        if isinstance(target, ast.Name):
+            self.frame.names[target.id] = value
+        elif isinstance(target, (ast.Tuple, ast.List)):
+            self.unpack(target, value)
+        elif isinstance(target, ast.Starred):
+            self.assign(target.value, value)
+        else:
+            self.at(target)
+            advice = "values are immutable: build a new one, as with tl.where"
+            raise Misuse("a kernel cannot assign to an item or an attribute", advice, UnsupportedLanguageConstruct)
+
+    def unpack(self, target: ast.Tuple | ast.List, value: Any) -> None:
+        self.at(target)
+        count = len(target.elts)
+        star = next((i for i, each in enumerate(target.elts) if isinstance(each, ast.Starred)), None)
+        if isinstance(value, tuple) and star is not None and len(value) >= count - 1:
+            end = len(value) - (count - star - 1)
+            value = (*value[:star], value[star:end], *value[end:])
+        if not isinstance(value, tuple) or len(value) != count:
+            raise Misuse(f"cannot unpack {describe(value)} into {count} names")
+        for each, item in zip(target.elts, value, strict=True):
+            self.assign(each, item)
+
+    # Names
+
+    def visit_Constant(self, node: ast.Constant) -> Any:
+        return node.value
+
+    def visit_Name(self, node: ast.Name) -> Any:
+        value = self.frame.names.get(node.id, _MISSING)
+        try:
+            if value is _MISSING:
+                value = self.look_outward(node.id)
+            if type(value) is Undefined:
+                raise Misuse(f"`{node.id}` {value.reason}", value.advice)
+        except Misuse:
+            self.at(node)
+            raise
+        return value
+
+    def look_outward(self, name: str) -> Any:
+        frame = self.frame.enclosing
+        while frame is not None:
+            if name in frame.names:
+                return frame.names[name]
+            frame = frame.enclosing
+
+        function = self.frame.function
+        scope = function.fn.__globals__
+        is_free = name in function.fn.__code__.co_freevars
+        value = closure_of(function.fn, name) if is_free else scope.get(name, _MISSING)
+        if value is _MISSING:
+            if not hasattr(builtins, name):
+                raise Misuse(f"`{name}` is not defined", suggestion(name, [*self.frame.names, *scope]))
+            return getattr(builtins, name)
+        if not function.is_library and not is_code(value):
+            check_global(name, value)
+            if not is_free:
+                self.used_globals[id(scope), name] = UsedGlobal(name, value, scope)
+        return normalize(value)
+
+    def visit_Attribute(self, node: ast.Attribute) -> Any:
+        owner = self.visit(node.value)
+        if not isinstance(owner, types.ModuleType):
+            self.at(node)
+        value = getattr(owner, node.attr, _MISSING)
+        if value is not _MISSING:
+            return normalize(value)
+        # A constant has lost its wrapper here, and an integer argument may be one only because it equals 1.
+        if node.attr == "value" and not isinstance(owner, (tensor, types.ModuleType)):
+            return owner
+        if node.attr == "values" and isinstance(owner, tuple):
+            return owner
+        if is_number(owner) and node.attr in ("logical_and", "logical_or"):
+            return getattr(constexpr(owner), node.attr)
+        if is_number(owner) and hasattr(tensor, node.attr):
+            return getattr(self.builder.tensor(owner), node.attr)
+        self.at(node)
+        what = f"the module {owner.__name__}" if isinstance(owner, types.ModuleType) else describe(owner)
+        raise Misuse(f"{what} has no attribute `{node.attr}`", suggestion(node.attr, dir(owner)))
+
+    def visit_NamedExpr(self, node: ast.NamedExpr) -> Any:
+        self.refuse(node, "`:=`")
+
+    # Operators
+
+    def operate(self, node: ast.AST, op: ast.AST, *operands: Any) -> Any:
+        self.at(node)
+        return _OPERATORS[type(op)](*operands)
+
+    def visit_BinOp(self, node: ast.BinOp) -> Any:
+        return self.operate(node, node.op, self.visit(node.left), self.visit(node.right))
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
+        operand = self.visit(node.operand)
+        if not isinstance(node.op, ast.Not):
+            return self.operate(node, node.op, operand)
+        self.at(node)
+        return self.builder.logical_not(operand) if isinstance(operand, tensor) else not operand
+
+    def connect(self, node: ast.AST, is_and: bool, operands: Iterable[Any]) -> Any:
+        """`and` or `or`. A constant that decides it ends the evaluation; tensors combine element by element."""
+        combined = value = None
+        for value in operands:
+            if not isinstance(value, tensor):
+                if bool(value) != is_and:
+                    return value
+            elif combined is None:
+                combined = value
+            else:
+                self.at(node)
+                combined = self.builder.logical("&" if is_and else "|", combined, value)
+        return value if combined is None else combined
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> Any:
+        return self.connect(node, isinstance(node.op, ast.And), (self.visit(each) for each in node.values))
+
+    def visit_Compare(self, node: ast.Compare) -> Any:
+        def comparisons() -> Iterable[Any]:
+            left = self.visit(node.left)
+            for op, comparator in zip(node.ops, node.comparators, strict=True):
+                right = self.visit(comparator)
+                yield self.operate(node, op, left, right)
+                left = right
+
+        return self.connect(node, True, comparisons())
+
+    # Tuples and text
+
+    def items_of(self, node: ast.expr) -> tuple[Any, ...]:
+        value = self.visit(node)
+        self.at(node)
+        if not hasattr(value, "__iter__"):
+            raise Misuse(f"cannot iterate over {describe(value)} at compile time")
+        return tuple(map(normalize, value))
+
+    def visit_all(self, nodes: list[ast.expr]) -> tuple[Any, ...]:
+        items: list[Any] = []
+        for node in nodes:
+            if isinstance(node, ast.Starred):
+                items += self.items_of(node.value)
+            else:
+                items.append(self.visit(node))
+        return tuple(items)
+
+    def visit_Tuple(self, node: ast.Tuple | ast.List) -> tuple[Any, ...]:
+        return self.visit_all(node.elts)
+
+    visit_List = visit_Tuple
+
+    def visit_Dict(self, node: ast.Dict) -> dict[Any, Any]:
+        if None in node.keys:
+            self.refuse(node, "`**` in a dict")
+        return {self.visit(key): self.visit(value) for key, value in zip(node.keys, node.values, strict=True) if key}
+
+    def visit_ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> tuple[Any, ...]:
+        def expand(generators: list[ast.comprehension]) -> Iterable[Any]:
+            if not generators:
+                yield self.visit(node.elt)
+                return
+            for item in self.items_of(generators[0].iter):
+                self.assign(generators[0].target, item)
+                if all(self.visit(test) for test in generators[0].ifs):
+                    yield from expand(generators[1:])
+
+        outside = self.frame.names
+        self.frame.names = dict(outside)
+        items = tuple(expand(node.generators))
+        self.frame.names = outside
+        return items
+
+    visit_GeneratorExp = visit_ListComp
+
+    def visit_Slice(self, node: ast.Slice) -> slice:
+        return slice(*(part and self.visit(part) for part in (node.lower, node.upper, node.step)))
+
+    def visit_Subscript(self, node: ast.Subscript) -> Any:
+        owner, index = self.visit(node.value), self.visit(node.slice)
+        self.at(node)
+        return normalize((self.builder.tensor(owner) if is_number(owner) else owner)[index])
+
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> str:
+        return "".join(self.visit(part) for part in node.values)
+
+    def visit_FormattedValue(self, node: ast.FormattedValue) -> str:
+        value = self.visit(node.value)
+        if node.conversion != -1:
+            value = {"s": str, "r": repr, "a": ascii}[chr(node.conversion)](value)  # type: ignore[operator]
+        if isinstance(value, tensor):
+            self.at(node.value)
+            raise Misuse(f"an f-string takes constants, not {describe(value)}", "print values with tl.device_print")
+        return format(value, self.visit(node.format_spec) if node.format_spec else "")
+
+    # Functions
+
+    def visit_Lambda(self, node: ast.Lambda | ast.FunctionDef) -> LocalFunction:
+        signature = node.args
+        names = [each.arg for each in signature.posonlyargs + signature.args]
+        given = [*zip(reversed(names), reversed(signature.defaults), strict=False)]
+        given += [(each.arg, at) for each, at in zip(signature.kwonlyargs, signature.kw_defaults, strict=True) if at]
+        return LocalFunction(node, self.frame, {name: self.visit(default) for name, default in given})
+
+    def visit_Call(self, node: ast.Call) -> Any:
+        function = self.visit(node.func)
+        args = self.visit_all(node.args)
+        kwargs: dict[str, Any] = {}
+        for keyword in node.keywords:
+            value = self.visit(keyword.value)
+            kwargs.update({keyword.arg: value} if keyword.arg else value)
+        self.at(node)
+        if not callable(function):
+            raise Misuse(f"cannot call {describe(function)}")
+        if getattr(function, "__triton_builtin__", False) is True and not hasattr(function, "takes_plain_constants"):
+            kwargs = {name: _wrap(value) for name, value in kwargs.items()}
+            return normalize(function(*map(_wrap, args), **kwargs, _semantic=self.builder))
+        return normalize(REPLACEMENTS.get(id(function), function)(*args, **kwargs))
+
+
+def _wrap(value: Any) -> Any:
+    """An argument as a builtin written outside Tegula expects it."""
+    if isinstance(value, tuple):
+        return tuple(map(_wrap, value))
+    return value if isinstance(value, tensor) else constexpr(value)

@@ -1,0 +1,83 @@
+"""One build of a kernel: its parameters go in, and IR or an error that names the user's line comes out."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tegula.errors import CompilationError, TegulaError
+from tegula.frontend import Argument, BuiltKernel, Constant, Descriptor, Group, One, Runtime
+from tegula.frontend.context import Misuse, WrongArgument, active
+from tegula.frontend.function import DeviceFunction
+from tegula.frontend.statements import Interpreter
+from tegula.language.constants import normalize, tuple_like
+from tegula.language.descriptors import ALIGNMENT, tensor_descriptor
+from tegula.language.types import int32, int64, pointer_type, str_to_ty
+
+_MAX_REPORT_LINES = 40
+
+
+def _declare_descriptor(builder: Any, name: str, argument: Descriptor) -> tensor_descriptor:
+    element = str_to_ty(argument.element_type)
+    base = builder.parameter(name, pointer_type(element), ALIGNMENT, False)
+    divisors = argument.extent_divisors or (1,) * argument.rank
+    shape = [builder.parameter(f"{name}_shape{axis}", int32, divisor, False) for axis, divisor in enumerate(divisors)]
+    unit = ALIGNMENT // max(1, element.itemsize)
+    strides = [builder.parameter(f"{name}_stride{axis}", int64, unit, False) for axis in range(argument.rank - 1)]
+    strides.append(builder.cast(1, int64, None))
+    return tensor_descriptor(base, tuple(shape), tuple(strides), normalize(argument.block_shape), argument.padding)
+
+
+def _declare(builder: Any, name: str, argument: Argument, is_read_only: bool) -> Any:
+    if isinstance(argument, Constant):
+        return normalize(argument.value)
+    if isinstance(argument, One):
+        return 1 if argument.type_name == "i32" else builder.cast(1, str_to_ty(argument.type_name), None)
+    if isinstance(argument, Runtime):
+        declared = str_to_ty(argument.type_name)
+        return builder.parameter(name, declared, argument.divisor, is_read_only or declared.is_const())
+    if isinstance(argument, Group):
+        items = [_declare(builder, f"{name}_{i}", item, is_read_only) for i, item in enumerate(argument.items)]
+        return tuple_like(argument.tuple_type, items)
+    return _declare_descriptor(builder, name, argument)
+
+
+def _explain(error: Exception, interpreter: Interpreter) -> CompilationError:
+    """The interpreter still stands where the error happened."""
+    if isinstance(error, CompilationError):
+        kind, report = type(error), str(error)
+    elif isinstance(error, Misuse):
+        kind, report = error.kind, interpreter.builder.place.describe("error", str(error))
+    else:
+        kind, report = CompilationError, interpreter.builder.place.describe("error", f"{type(error).__name__}: {error}")
+
+    lines = report.splitlines()
+    if len(lines) > _MAX_REPORT_LINES:
+        lines[_MAX_REPORT_LINES - 10 : -9] = ["..."]
+    library_function = interpreter.frame.library_entry
+    if library_function and f"tl.{library_function}" not in lines[0]:
+        lines.append(f"note: while compiling tl.{library_function}")
+    if isinstance(error, Misuse) and error.advice:
+        lines.append(f"help: {error.advice}")
+    return kind("\n".join(lines))
+
+
+def build(function: DeviceFunction, arguments: list[Argument], options: Any) -> BuiltKernel:
+    interpreter = Interpreter(function, options)
+    outer, active.interpreter = active.interpreter, interpreter
+    try:
+        for parameter, argument in zip(function.source.parameters, arguments, strict=True):
+            try:
+                value = _declare(interpreter.builder, parameter.name, argument, parameter.is_const)
+            except WrongArgument as error:
+                raise error.of(f"the parameter `{parameter.name}`") from None
+            interpreter.frame.names[parameter.name] = value
+        interpreter.run_kernel()
+        return BuiltKernel(interpreter.builder.finish(), list(interpreter.used_globals.values()))
+    except (CompilationError, Misuse) as error:
+        raise _explain(error, interpreter) from None
+    except TegulaError:
+        raise
+    except Exception as error:  # from the Python that a kernel runs at compile time
+        raise _explain(error, interpreter) from error
+    finally:
+        active.interpreter = outer

@@ -1,0 +1,263 @@
+"""Loops: unrolled ones, and those that run on the device.
+
+What a run-time loop carries is known only once its body has been built, since a branch that is never compiled changes
+nothing. So the body is built on the guess that constants stay as they are and that nothing leaves early, and again
+if it shows otherwise. A `for` that can be left early becomes a `while`.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable
+from typing import Any
+
+from tegula.frontend.branches import Branches, label_of
+from tegula.frontend.context import Misuse, OverflowUnchecked, WrongArgument, describe
+from tegula.frontend.frames import BREAK, CONTINUE, EXIT, LIVE, ONLY_LIVE, RESULT, RETURN, Names, Path, Undefined
+from tegula.frontend.values import are_same_leaf, can_be_dynamic, have_same_structure, leaves, map_leaves, rebuild
+from tegula.language import ranges
+from tegula.language.constants import normalize
+from tegula.language.tensors import tensor
+from tegula.language.types import get_int_dtype
+
+MAX_UNROLLED_ITERATIONS = 1 << 16  # in one kernel
+
+_INDEX = "$index"
+_LOCAL = Undefined("is first assigned inside a run-time loop, so it ends with it", "give it a value before the loop")
+_SPENT_INDEX = Undefined("was the index of a run-time loop, and has no value after it", "copy it to another variable")
+
+Loop = ast.For | ast.While
+
+
+def _assigned_names(nodes: list[Any]) -> dict[str, None]:
+    """An ordered set. Only statements are searched, which is much quicker than a walk of the whole tree."""
+    found: dict[str, None] = {}
+    for node in nodes:
+        if isinstance(node, ast.Name):
+            found[node.id] = None
+        elif isinstance(node, ast.FunctionDef):
+            found[node.name] = None
+        elif isinstance(node, ast.Starred):
+            found.update(_assigned_names([node.value]))
+        else:
+            for field in ("target", "optional_vars", "targets", "elts", "items", "body", "orelse"):
+                if child := getattr(node, field, None):
+                    found.update(_assigned_names(child if isinstance(child, list) else [child]))
+    return found
+
+
+def _has_jump(statements: list[ast.stmt]) -> bool:
+    """Whether they hold a `break` or `continue` of the loop around them."""
+    for each in statements:
+        inner = getattr(each, "body", []) if isinstance(each, (ast.If, ast.With)) else []
+        if isinstance(each, (ast.Break, ast.Continue)) or _has_jump(inner + getattr(each, "orelse", [])):
+            return True
+    return False
+
+
+class _Carried:
+    """The variables that a loop may change, and which of their leaves are run-time values."""
+
+    def __init__(self, initial: Names) -> None:
+        self.initial: Names = {}
+        self.slots: list[tuple[str, int]] = []
+        for name, value in initial.items():
+            self.add(name, value)
+
+    def add(self, name: str, value: Any) -> None:
+        self.initial[name] = value
+        self.slots += [(name, i) for i, leaf in enumerate(leaves(value)) if isinstance(leaf, tensor)]
+
+    def pick(self, names: Names) -> list[Any]:
+        return [leaves(names[name])[i] for name, i in self.slots]
+
+    def place(self, values: Iterable[Any]) -> Names:
+        by_slot = dict(zip(self.slots, values, strict=True))
+        return {
+            name: rebuild(value, (by_slot.get((name, i), leaf) for i, leaf in enumerate(leaves(value))))
+            for name, value in self.initial.items()
+        }
+
+    def widen(self, after: Names) -> bool:
+        """Starts to carry the constants that the body changed. Returns whether there were any."""
+        count = len(self.slots)
+        for name, old in self.initial.items():
+            new = after[name]
+            if type(new) is Undefined:
+                raise Misuse(f"Loop-carried variable `{name}` {new.reason}", new.advice)
+            is_compatible = have_same_structure(old, new)
+            for i, (x, y) in enumerate(zip(leaves(old), leaves(new), strict=True) if is_compatible else ()):
+                if (name, i) in self.slots:
+                    is_compatible &= can_be_dynamic(y)
+                elif not are_same_leaf(x, y):
+                    is_compatible &= can_be_dynamic(x) and can_be_dynamic(y)
+                    self.slots.append((name, i))
+            if not is_compatible:
+                raise Misuse(
+                    f"Loop-carried variable {label_of(name)} is {describe(old)} before the loop, "
+                    f"but {describe(new)} at the end of its body"
+                )
+        return len(self.slots) > count
+
+
+class Loops(Branches):
+    unrolled_iterations = 0
+
+    def visit_Break(self, node: ast.Break) -> None:
+        self.leave(BREAK)
+
+    def visit_Continue(self, node: ast.Continue) -> None:
+        self.leave(CONTINUE)
+
+    def visit_For(self, node: ast.For) -> None:
+        items = self.visit(node.iter)
+        self.at(node.iter)
+        if isinstance(items, ranges.range):
+            if not isinstance(node.target, ast.Name):
+                raise Misuse("a range gives one integer at a time, which cannot be unpacked")
+            self.run_loop(node, items)
+        elif hasattr(items, "__iter__"):
+            self.unroll(node, items)
+        else:
+            raise Misuse(f"cannot loop over {describe(items)}", "use range, tl.range, tl.static_range or a tuple")
+
+    def visit_While(self, node: ast.While) -> None:
+        self.run_loop(node, None)
+
+    def resume(self, how: int) -> None:
+        """The paths that left by `how` are live again."""
+        frame = self.frame
+        if how in frame.exits:
+            frame.exits = frame.exits - {how} | ONLY_LIVE
+            code = frame.names[EXIT]
+            frame.names[EXIT] = LIVE if frame.exits == ONLY_LIVE else self.builder.where(code == how, LIVE, code)
+
+    def finish_loop(self, node: Loop) -> None:
+        frame = self.frame
+        is_complete = frame.names[EXIT] != BREAK if BREAK in frame.exits and node.orelse else True
+        self.resume(BREAK)
+        self.keep_to_live_paths()
+        if isinstance(is_complete, tensor):
+            self.branch(node, is_complete, node.orelse, [])
+        elif is_complete and LIVE in frame.exits:
+            self.run(node.orelse)
+
+    def unroll(self, node: ast.For, items: Iterable[Any]) -> None:
+        frame = self.frame
+        has_jump = _has_jump(node.body)
+        depth, outliving = len(frame.open_branches), frame.outliving
+        frame.outliving = None
+        for item in items:
+            self.unrolled_iterations += 1
+            if self.unrolled_iterations > MAX_UNROLLED_ITERATIONS:
+                self.at(node.iter)
+                raise Misuse(f"a kernel can unroll at most {MAX_UNROLLED_ITERATIONS} iterations", "loop with range")
+            self.assign(node.target, normalize(item))
+            if has_jump:
+                self.run_scope(node.body)
+                self.resume(CONTINUE)
+                self.keep_to_live_paths()
+            else:
+                self.run(node.body)
+            if LIVE not in frame.exits:
+                break
+        if has_jump:
+            self.close_branches(depth)
+        frame.outliving = outliving
+        self.finish_loop(node)
+
+    def run_loop(self, node: Loop, bounds: ranges.range | None) -> None:
+        frame = self.frame
+        before, outliving = frame.names, frame.outliving
+        assigned = _assigned_names(node.body)
+        index = node.target.id if isinstance(node, ast.For) and isinstance(node.target, ast.Name) else None
+        assigned.pop(index or "", None)
+        carried = _Carried({name: before[name] for name in assigned if type(before.get(name, _LOCAL)) is not Undefined})
+        frame.outliving = carried.initial
+        while True:
+            frame.path = Path(dict(before), ONLY_LIVE)
+            is_endless = self.begin_loop(node, bounds, carried)
+            if is_endless is None:
+                frame.path, frame.outliving = Path(before, ONLY_LIVE), outliving
+                return self.finish_loop(node)
+            at_start = dict(frame.names)
+            self.run_scope(node.body)
+            self.at(node)
+            self.resume(CONTINUE)
+            after = {**at_start, **frame.names}
+            must_leave = frame.exits != ONLY_LIVE and EXIT not in carried.initial
+            if not (carried.widen(after) | must_leave):
+                break
+            self.builder.abandon_loop()
+            if must_leave:
+                self.carry_exit(carried, after, bounds)
+
+        results = self.builder.end_loop(carried.pick(after), [label_of(name) for name, _ in carried.slots])
+        names = {**before, **dict.fromkeys(assigned, _LOCAL), **carried.place(results)}
+        names.pop(_INDEX, None)
+        if index:
+            names[index] = _SPENT_INDEX
+        exits = frame.exits - ONLY_LIVE if is_endless and frame.exits != ONLY_LIVE else frame.exits | ONLY_LIVE
+        if len(exits) == 1:
+            names[EXIT] = min(exits)
+        frame.path, frame.outliving = Path(names, exits), outliving
+        return self.finish_loop(node)
+
+    def carry_exit(self, carried: _Carried, after: Names, bounds: ranges.range | None) -> None:
+        def placeholder(leaf: Any) -> Any:
+            return self.builder.full(leaf.shape, 0, leaf.dtype) if isinstance(leaf, tensor) else leaf
+
+        carried.add(EXIT, self.builder.tensor(LIVE))
+        if RETURN in self.frame.exits:
+            carried.add(RESULT, map_leaves(placeholder, after[RESULT]))
+        if bounds is not None:
+            carried.add(_INDEX, self.builder.loop_bounds(bounds.start, bounds.end, bounds.step)[0])
+
+    def begin_loop(self, node: Loop, bounds: ranges.range | None, carried: _Carried) -> bool | None:
+        """Enters the body. Returns whether the loop's own test always holds, or None if it never does."""
+        builder, names = self.builder, self.frame.names
+        initial = carried.pick(carried.initial)
+        if isinstance(node, ast.For) and bounds is not None and EXIT not in carried.initial:
+            self.at(node.iter)
+            try:
+                hints = bounds.num_stages or 0, bounds.loop_unroll_factor or 0
+                index, *inside = builder.begin_for(bounds.start, bounds.end, bounds.step, initial, *hints)
+            except WrongArgument as error:
+                raise error.of("range") from None
+            names.update(carried.place(inside))
+            self.assign(node.target, index)
+            return False
+
+        self.at(node)
+        names.update(carried.place(builder.begin_while(initial)))
+        tests = []
+
+        def test() -> Any:
+            tests.append(self.while_test(node) if isinstance(node, ast.While) else self.range_test(bounds))
+            return builder.cast(tests[0], get_int_dtype(1, False), None)
+
+        holds = self.choose(names[EXIT] == LIVE, test, lambda: False) if EXIT in carried.initial else test()
+        if tests[0] is False:
+            builder.abandon_loop()
+            return None
+        names.update(carried.place(builder.begin_while_body(holds)))
+        names[EXIT] = LIVE
+        names.pop(RESULT, None)
+        if isinstance(node, ast.For) and bounds is not None:
+            self.assign(node.target, names[_INDEX])
+            with OverflowUnchecked():
+                names[_INDEX] += builder.cast(bounds.step, names[_INDEX].dtype, None)
+        return tests[0] is True
+
+    def while_test(self, node: ast.While) -> Any:
+        value = self.visit(node.test)
+        self.at(node.test)
+        value = value.condition if isinstance(value, ranges.condition) else value
+        return value if isinstance(value, tensor) else bool(value)
+
+    def range_test(self, bounds: Any) -> Any:
+        index = self.frame.names[_INDEX]
+        signed = get_int_dtype(max(32, index.dtype.primitive_bitwidth), True)
+        stop = self.builder.loop_bounds(bounds.start, bounds.end, bounds.step)[1].to(signed)
+        counts_down = not isinstance(bounds.step, tensor) and bounds.step < 0
+        return index.to(signed) > stop if counts_down else index.to(signed) < stop

@@ -1,0 +1,153 @@
+"""Simple statements, and calls, all of which are inlined."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from typing import Any
+
+from tegula.frontend.context import Misuse, WrongArgument
+from tegula.frontend.frames import LIVE, RESULT, RETURN, Frame, LocalFunction, Names, Undefined
+from tegula.frontend.function import NO_DEFAULT, DeviceFunction
+from tegula.frontend.loops import Loops
+from tegula.language.block_pointers import block_pointer
+from tegula.language.constants import constexpr, normalize
+from tegula.language.debugging import device_assert
+from tegula.language.tensors import tensor
+
+MAX_CALL_DEPTH = 64
+
+
+def _bind(name: str, signature: ast.arguments, defaults: Names, args: Sequence[Any], kwargs: dict[str, Any]) -> Names:
+    positional = [each.arg for each in signature.posonlyargs + signature.args]
+    parameters = positional + [each.arg for each in signature.kwonlyargs]
+    names = dict(zip(positional, args, strict=False))
+    if signature.vararg:
+        names[signature.vararg.arg] = tuple(args[len(positional) :])
+    elif len(args) > len(positional):
+        raise Misuse(f"{name} takes {len(positional)} arguments, but was given {len(args)}")
+    for keyword, value in kwargs.items():
+        if keyword not in parameters:
+            raise Misuse(f"{name} has no parameter `{keyword}`")
+        if keyword in names:
+            raise Misuse(f"{name} was given `{keyword}` twice")
+        names[keyword] = value
+    for parameter in parameters:
+        if parameter not in names:
+            if parameter not in defaults:
+                raise Misuse(f"{name} needs an argument for `{parameter}`")
+            names[parameter] = normalize(defaults[parameter])
+    return names
+
+
+class Interpreter(Loops):
+    def run_kernel(self) -> None:
+        self.run_function(self.frame.function.source.tree)
+
+    def run_function(self, node: ast.FunctionDef | ast.Lambda) -> Any:
+        if isinstance(node, ast.Lambda):
+            return self.visit(node.body)
+        self.run(node.body)
+        if LIVE in self.frame.exits:
+            self.at(node)
+            self.frame.names[RESULT] = None
+            self.leave(RETURN)
+        self.close_branches(0)
+        return self.frame.names[RESULT]
+
+    def call(self, frame: Frame, node: ast.FunctionDef | ast.Lambda) -> Any:
+        """After an error, the frame and the place stay as they were, for the report."""
+        if frame.depth > MAX_CALL_DEPTH:
+            advice = "recursion must end on a condition that is known at compile time"
+            raise Misuse(f"calls are nested more than {MAX_CALL_DEPTH} deep", advice)
+        builder, caller = self.builder, self.frame
+        was_checked = builder.checks_overflow
+        builder.checks_overflow = was_checked and not frame.function.is_library
+        self.frame = frame
+        result = self.run_function(node)
+        self.frame, builder.place, builder.checks_overflow = caller, frame.call_place, was_checked
+        return result
+
+    def inline(self, function: DeviceFunction, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        source = function.source
+        defaults = {each.name: each.default for each in source.parameters if each.default is not NO_DEFAULT}
+        name = f"tl.{function.__name__}" if function.is_library else f"`{function.__name__}`"
+        names = _bind(name, source.tree.args, defaults, args, kwargs)
+        return self.call(Frame(function, self.frame, self.builder.place, names), source.tree)
+
+    def inline_local(self, function: LocalFunction, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        names = _bind(f"`{function.__name__}`", function.node.args, function.defaults, args, kwargs)
+        frame = Frame(function.frame.function, self.frame, self.builder.place, names)
+        frame.enclosing = function.frame
+        return self.call(frame, function.node)
+
+    def stored(self, node: ast.AST, value: Any) -> Any:
+        if isinstance(value, tensor):
+            return value
+        self.at(node)
+        try:
+            return self.materialize(value)
+        except WrongArgument as error:
+            raise error.of("a run-time variable") from None
+
+    def visit_Return(self, node: ast.Return) -> None:
+        value = self.visit(node.value) if node.value else None
+        self.frame.names[RESULT] = self.stored(node, value) if self.frame.depth > 0 else None
+        self.leave(RETURN)
+
+    def visit_Assign(self, node: ast.Assign) -> None:
+        value = self.stored(node, self.visit(node.value))
+        for target in node.targets:
+            self.assign(target, value)
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> None:
+        value = self.operate(node, node.op, self.visit(node.target), self.visit(node.value))
+        self.assign(node.target, self.stored(node, value))
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> None:
+        if node.value is not None:
+            value = self.visit(node.value)
+            self.assign(node.target, value if self.is_constexpr(node.annotation) else self.stored(node, value))
+
+    def is_constexpr(self, annotation: ast.expr) -> bool:
+        if isinstance(annotation, ast.Name):
+            return "constexpr" in annotation.id or self.frame.function.fn.__globals__.get(annotation.id) is constexpr
+        return "constexpr" in (annotation.attr if isinstance(annotation, ast.Attribute) else ast.unparse(annotation))
+
+    def visit_Expr(self, node: ast.Expr) -> None:
+        if isinstance(self.visit(node.value), block_pointer) and "advance(" in ast.unparse(node):
+            raise Misuse("tl.advance returns a new block pointer, which is discarded here", "assign the result")
+
+    def visit_Pass(self, node: ast.Pass) -> None:
+        pass
+
+    def visit_Delete(self, node: ast.Delete) -> None:
+        for target in node.targets:
+            self.assign(target, Undefined("has been deleted"))
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> None:
+        self.frame.names[node.name] = self.visit_Lambda(node)
+
+    def visit_Assert(self, node: ast.Assert) -> None:
+        condition = self.visit(node.test)
+        if self.builder.is_debug:
+            message = self.visit(node.msg) if node.msg else ast.unparse(node.test)
+            self.at(node)
+            device_assert(condition, message)
+
+    def visit_Raise(self, node: ast.Raise) -> None:
+        error = self.visit(node.exc) if node.exc else None
+        self.at(node)
+        raise Misuse(f"the kernel raises {error!r}", "a `raise` takes effect as soon as it is compiled")
+
+    def visit_With(self, node: ast.With) -> None:
+        managers = []
+        for item in node.items:
+            managers.append(self.visit(item.context_expr))
+            self.at(item.context_expr)
+            value = normalize(managers[-1].__enter__())
+            if item.optional_vars:
+                self.assign(item.optional_vars, value)
+        self.run(node.body)
+        for manager in reversed(managers):
+            manager.__exit__(None, None, None)

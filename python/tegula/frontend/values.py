@@ -1,0 +1,55 @@
+"""Values with parts: tuples, block pointers and descriptors. Control flow handles them one leaf at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from tegula.frontend.frames import Undefined
+from tegula.language.constants import tuple_like
+from tegula.language.tensors import Aggregate, tensor
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, (int, float))
+
+
+def is_tuple(value: Any) -> bool:
+    return isinstance(value, tuple) and type(value) is not Undefined
+
+
+def leaves(value: Any) -> list[Any]:
+    if isinstance(value, Aggregate):
+        return leaves(value.parts())
+    return [leaf for item in value for leaf in leaves(item)] if is_tuple(value) else [value]
+
+
+def rebuild(model: Any, new_leaves: Iterator[Any]) -> Any:
+    """`model` with other leaves."""
+    if isinstance(model, Aggregate):
+        return model.with_parts(rebuild(model.parts(), new_leaves))
+    return tuple_like(model, [rebuild(item, new_leaves) for item in model]) if is_tuple(model) else next(new_leaves)
+
+
+def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
+    return rebuild(value, map(function, leaves(value)))
+
+
+def have_same_structure(a: Any, b: Any) -> bool:
+    if isinstance(a, Aggregate) or isinstance(b, Aggregate):
+        return type(a) is type(b) and a.signature() == b.signature()
+    if is_tuple(a) or is_tuple(b):
+        return is_tuple(a) and is_tuple(b) and len(a) == len(b) and all(map(have_same_structure, a, b))
+    return True
+
+
+def are_same_leaf(a: Any, b: Any) -> bool:
+    if a is b:
+        return True
+    if isinstance(a, tensor) or type(a) is not type(b):
+        return False
+    return repr(a) == repr(b) if isinstance(a, float) else bool(a == b)  # the text tells -0.0 from 0.0
+
+
+def can_be_dynamic(leaf: Any) -> bool:
+    return isinstance(leaf, (tensor, int, float))

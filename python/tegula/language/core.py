@@ -1,0 +1,28 @@
+"""All of `tl`, and what libraries use to define builtins of their own."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tegula.language import *  # noqa: F403
+from tegula.language.constants import unwrap
+from tegula.language.descriptors import tensor_descriptor
+from tegula.language.elementwise import extern_elementwise as extern_elementwise
+from tegula.language.tensors import Function
+from tegula.language.types import get_int_dtype as get_int_dtype
+
+_unwrap_if_constexpr = _constexpr_to_value = unwrap
+tensor_descriptor_base = tensor_descriptor
+
+
+def builtin(function: Function) -> Function:
+    """Lets kernels call a Python function at compile time, with constants as `constexpr` and a `_semantic` keyword."""
+    vars(function)["__triton_builtin__"] = True
+    return function
+
+
+extern = builtin
+
+
+def is_builtin(function: Any) -> bool:
+    return getattr(function, "__triton_builtin__", False) is True

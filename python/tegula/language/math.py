@@ -1,0 +1,111 @@
+"""Mathematical functions. They take floats; those narrower than fp32 are computed in fp32 and rounded back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from tegula.frontend.context import builder
+from tegula.language.tensors import builtin, library, method, require, tensor
+from tegula.language.types import float32, float64
+
+
+def _instruction(name: str, doc: str) -> Callable[..., Any]:
+    def apply(x: Any) -> Any:
+        return builder().math(name, x)
+
+    apply.__name__ = apply.__qualname__ = name
+    apply.__doc__ = doc
+    return method(builtin(apply))
+
+
+def _widened(name: str, x: Any) -> Any:
+    x = builder().tensor(x)
+    require(x.dtype.is_floating(), f"tl.{name} takes floats, not {x}", "convert it with .to(tl.float32)")
+    return x if x.dtype == float64 else x.to(float32)
+
+
+def _accurate(name: str, x: Any) -> Any:
+    """fp32 has routines of our own, which need nothing installed; fp64 is libdevice's."""
+    from tegula.language import transcendentals
+
+    wide = _widened(name, x)
+    if wide.dtype == float64:
+        return builder().libdevice(f"__nv_{name}", [wide], float64)
+    return getattr(transcendentals, name)(wide).to(builder().tensor(x).dtype)
+
+
+def _routine(name: str, doc: str) -> Callable[..., Any]:
+    def apply(x: Any) -> Any:
+        return _accurate(name, x)
+
+    apply.__name__ = apply.__qualname__ = name
+    apply.__doc__ = doc
+    return method(builtin(apply))
+
+
+exp = _instruction("exp", "`e**x`. In fp32 it is the GPU's approximate `2**y` of `y = x * log2(e)`.")
+exp2 = _instruction("exp2", "`2**x`. In fp32 it is approximate (2 ulp), and subnormals count as zero.")
+sqrt = _instruction("sqrt", "The square root. In fp32 it is approximate (2 ulp), and subnormals count as zero.")
+sqrt_rn = _instruction("sqrt_rn", "The correctly rounded square root.")
+rsqrt = _instruction("rsqrt", "`1 / sqrt(x)`. In fp32 it is approximate (2 ulp), and subnormals count as zero.")
+floor = _instruction("floor", "The largest whole number that is not above `x`.")
+ceil = _instruction("ceil", "The smallest whole number that is not below `x`.")
+log = _routine("log", "The natural logarithm, within 2 ulp.")
+log2 = _routine("log2", "The logarithm to base 2, within 2 ulp.")
+sin = _routine("sin", "The sine, within 2 ulp for an argument of any size.")
+cos = _routine("cos", "The cosine, within 2 ulp for an argument of any size.")
+erf = _routine("erf", "The error function, within 2 ulp.")
+
+
+@method
+@builtin
+def abs(x: Any) -> Any:
+    """The absolute value, of integers too."""
+    return builder().abs(x)
+
+
+@builtin
+def fma(x: Any, y: Any, z: Any) -> Any:
+    """`x * y + z`, rounded once."""
+    return builder().fma(x, y, z)
+
+
+@builtin
+def fdiv(x: Any, y: Any, ieee_rounding: bool = False) -> Any:
+    """`x / y` for floats: within 2 ulp in fp32, whatever `ieee_rounding` is. `div_rn` rounds correctly."""
+    return builder().binary("/", _widened("fdiv", x), _widened("fdiv", y))
+
+
+@builtin
+def div_rn(x: Any, y: Any) -> Any:
+    """The correctly rounded quotient."""
+    return builder().divide_exactly(x, y)
+
+
+@builtin
+def umulhi(x: Any, y: Any) -> Any:
+    """The high half of the product of two integers of 32 or 64 bits, read as unsigned."""
+    return builder().multiply_high(x, y)
+
+
+@method
+@library
+def sigmoid(x: Any) -> Any:
+    """`1 / (1 + exp(-x))`."""
+    return (1 / (1 + exp(-_widened("sigmoid", x)))).to(x.dtype)
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    """`**`: products for a constant whole exponent, and otherwise libdevice's `pow`."""
+    if isinstance(exponent, int) and exponent >= 0:
+        if exponent < 2:
+            return base if exponent else builder().full(base.shape, 1, base.dtype)
+        root = _power(base, exponent // 2)
+        return root * root * base if exponent % 2 else root * root
+    result = (base * exponent).dtype
+    advice = "convert the base with .to(tl.float32)"
+    require(result.is_floating(), "operator ** on integers needs a constant exponent of 0 or more", advice)
+    wide = float64 if result == float64 else float32
+    operands = [x.to(wide) if isinstance(x, tensor) else builder().full((), x, wide) for x in (base, exponent)]
+    return builder().libdevice("__nv_pow" if wide == float64 else "__nv_powf", operands, wide).to(result)

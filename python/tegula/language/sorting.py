@@ -1,0 +1,83 @@
+"""Sorting, by bitonic networks."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from tegula.language.blocks import positions_along, reshape
+from tegula.language.constants import constexpr
+from tegula.language.elementwise import where
+from tegula.language.ranges import static_range
+from tegula.language.reductions import max, xor_sum
+from tegula.language.tensors import library, method, require
+from tegula.language.types import get_int_dtype
+
+
+def _log2(n: int) -> int:
+    return n.bit_length() - 1
+
+
+def _in_pairs(shape: tuple[int, ...], axis: int, distance: int) -> tuple[int, int, int]:
+    """A shape whose middle axis runs over two elements that lie `distance` apart along `axis`."""
+    inner = distance * math.prod(shape[axis:][1:])
+    return math.prod(shape) // (2 * inner), 2, inner
+
+
+@library
+def _partners(x: Any, axis: int, distance: int) -> Any:
+    """The elements at `position ^ distance`. As a reduction over pairs, it leaves the data in its layout."""
+    pairs = reshape(
+        x.to(get_int_dtype(x.dtype.primitive_bitwidth, False), bitcast=True), _in_pairs(x.shape, axis, distance)
+    )
+    return reshape(pairs ^ xor_sum(pairs, 1, keep_dims=True), x.shape).to(x.dtype, bitcast=True)
+
+
+@library
+def _merge_runs(x: Any, axis: int, length: int, descending: bool, name: str) -> Any:
+    """Sorts each bitonic run of that length. Every second run goes the other way, so that pairs are bitonic again."""
+    position = positions_along(x, axis, name)
+    falls = ((position & length) != 0) ^ bool(descending)
+    for level in static_range(_log2(length) - 1, -1, -1):
+        partner = _partners(x, axis, 1 << level)
+        takes_larger = ((position & (1 << level)) != 0) ^ falls
+        x = where(where(takes_larger, partner > x, partner < x), partner, x)
+    return x
+
+
+@method
+@library
+def sort(x: Any, dim: int | None = None, descending: bool = False) -> Any:
+    """Sorts along `dim`, by default the last axis. With NaN among the elements, the order is unspecified."""
+    AXIS: constexpr = -1 if dim is None else dim
+    for level in static_range(_log2(positions_along(x, AXIS, "sort").numel)):
+        x = _merge_runs(x, AXIS, 2 << level, descending, "sort")
+    return x
+
+
+@library
+def bitonic_merge(x: Any, dim: int | None = None, descending: bool = False) -> Any:
+    """As `sort`, but quicker, for rows that first rise and then fall, or the other way round."""
+    AXIS: constexpr = -1 if dim is None else dim
+    return _merge_runs(x, AXIS, positions_along(x, AXIS, "bitonic_merge").numel, descending, "bitonic_merge")
+
+
+@library
+def topk(x: Any, k: int, dim: int | None = None) -> Any:
+    """The `k` largest elements along `dim`, by default the last axis, in descending order.
+
+    `k` is a power of 2. If it is below the length, the dtype widens as in `max`.
+    """
+    LENGTH: constexpr = positions_along(x, -1 if dim is None else dim, "topk").numel
+    AXIS: constexpr = (-1 if dim is None else dim) % len(x.shape)
+    require(
+        isinstance(k, int) and 1 <= k <= LENGTH and k & (k - 1) == 0,
+        f"tl.topk needs a constant k that is a power of 2 from 1 to {LENGTH}, not {k!s}",
+    )
+    for level in static_range(_log2(k)):
+        x = _merge_runs(x, AXIS, 2 << level, True, "topk")
+    # Of a falling run and a rising one, the larger of each pair are the k largest, and are bitonic.
+    for _ in static_range(_log2(LENGTH // k)):
+        HALVED: constexpr = (*x.shape[:AXIS], x.shape[AXIS] // 2, *x.shape[AXIS + 1 :])
+        x = _merge_runs(reshape(max(reshape(x, _in_pairs(x.shape, AXIS, k)), 1), HALVED), AXIS, k, True, "topk")
+    return x

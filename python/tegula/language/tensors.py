@@ -1,0 +1,199 @@
+"""Run-time values, and the two ways to define a function of `tl`."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+
+from tegula import _core
+from tegula.frontend.context import Misuse, WrongArgument, builder, describe
+from tegula.frontend.function import DeviceFunction
+from tegula.language import types
+from tegula.language.constants import normalize
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _operator(symbol: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
+    def apply(self: Any, other: Any) -> Any:
+        try:
+            return builder().binary(symbol, other, self) if reflected else builder().binary(symbol, self, other)
+        except WrongArgument as error:
+            raise error.of(f"operator {symbol}") from None
+
+    return apply
+
+
+class tensor(_core.Tensor):
+    """A run-time value: a scalar, or a block of numbers or pointers.
+
+    It has `dtype`, `shape` (empty for a scalar), `numel`, `type` and `T`, and Python's operators work on each element.
+    Indexing with `None` adds an axis, as in `x[:, None]`. Most functions that take a tensor first are also methods.
+    """
+
+    __slots__ = ()
+
+    @property
+    def dtype(self) -> types.dtype:
+        return types.BY_IR_NAME[self.ir_name]
+
+    @property
+    def type(self) -> types.dtype:
+        return types.block_type(self.dtype, self.shape) if self.shape else self.dtype
+
+    @property
+    def numel(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def T(self) -> Any:
+        return self.trans()
+
+    def __str__(self) -> str:
+        return f"{self.dtype}{list(self.shape) if self.shape else ''}"
+
+    __repr__ = __str__
+    __hash__ = object.__hash__
+
+    __add__, __radd__ = _operator("+"), _operator("+", reflected=True)
+    __sub__, __rsub__ = _operator("-"), _operator("-", reflected=True)
+    __mul__, __rmul__ = _operator("*"), _operator("*", reflected=True)
+    __truediv__, __rtruediv__ = _operator("/"), _operator("/", reflected=True)
+    __floordiv__, __rfloordiv__ = _operator("//"), _operator("//", reflected=True)
+    __mod__, __rmod__ = _operator("%"), _operator("%", reflected=True)
+    __and__, __rand__ = _operator("&"), _operator("&", reflected=True)
+    __or__, __ror__ = _operator("|"), _operator("|", reflected=True)
+    __xor__, __rxor__ = _operator("^"), _operator("^", reflected=True)
+    __lshift__, __rlshift__ = _operator("<<"), _operator("<<", reflected=True)
+    __rshift__, __rrshift__ = _operator(">>"), _operator(">>", reflected=True)
+    __eq__, __ne__ = _operator("=="), _operator("!=")  # type: ignore[assignment]
+    __lt__, __le__, __gt__, __ge__ = _operator("<"), _operator("<="), _operator(">"), _operator(">=")
+
+    def __neg__(self) -> Any:
+        return builder().negate(self)
+
+    def __pos__(self) -> Any:
+        return self
+
+    def __invert__(self) -> Any:
+        return builder().invert(self)
+
+    def __abs__(self) -> Any:
+        return builder().abs(self)
+
+    def __matmul__(self, other: Any) -> Any:
+        from tegula.language.products import dot
+
+        return dot(self, other)
+
+    def __pow__(self, exponent: Any) -> Any:
+        from tegula.language.math import _power
+
+        return _power(self, exponent)
+
+    def __rpow__(self, base: Any) -> Any:
+        from tegula.language.math import _power
+
+        return _power(base, self)
+
+    def logical_and(self, other: Any, _semantic: Any = None) -> Any:
+        return builder().logical("&", self, other)
+
+    def logical_or(self, other: Any, _semantic: Any = None) -> Any:
+        return builder().logical("|", self, other)
+
+    def __getitem__(self, index: Any) -> Any:
+        items = list(index) if isinstance(index, tuple) else [index]
+        for item in items:
+            is_whole = isinstance(item, slice) and all(part is None for part in (item.start, item.stop, item.step))
+            if not (item is None or item is ... or is_whole):
+                advice = "pick elements with tl.where and a reduction, tl.split or tl.gather"
+                raise Misuse(
+                    f"a tensor can be indexed only with `:`, `...` and None, not with {describe(item)}", advice
+                )
+        spare = len(self.shape) - sum(isinstance(item, slice) for item in items)
+        if ... in items:
+            items[items.index(...) : items.index(...) + 1] = [slice(None)] * spare
+        return builder().expand_dims(self, [axis for axis, item in enumerate(items) if item is None])
+
+    def __bool__(self) -> NoReturn:
+        raise Misuse(f"the truth of {describe(self)} is not known at compile time")
+
+    def __index__(self) -> NoReturn:
+        advice = "annotate the parameter or the assignment that it comes from with `: tl.constexpr`"
+        raise Misuse(f"a compile-time integer is needed here, not {describe(self)}", advice)
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            """Stands for the functions that `method` adds."""
+
+
+class Aggregate:
+    """A run-time value made of tensors, which are the attributes named in `PARTS`. The others are constants."""
+
+    PARTS: tuple[str, ...] = ()
+
+    def parts(self) -> tuple[Any, ...]:
+        return tuple(getattr(self, name) for name in self.PARTS)
+
+    def with_parts(self, parts: tuple[Any, ...]) -> Any:
+        changed = copy.copy(self)
+        vars(changed).update(zip(self.PARTS, parts, strict=True))
+        return changed
+
+    def signature(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in self.PARTS}
+
+
+def builtin(function: Function) -> Function:
+    """Defines a function of `tl` in Python. It runs at compile time, and builds IR."""
+    name = function.__name__
+
+    @functools.wraps(function)
+    def call(*args: Any, _semantic: Any = None, **kwargs: Any) -> Any:
+        if _semantic is not None:  # The caller is a builtin from outside Tegula, whose constants are wrapped.
+            args, kwargs = normalize(args), {keyword: normalize(value) for keyword, value in kwargs.items()}
+        try:
+            return function(*args, **kwargs)
+        except WrongArgument as error:
+            raise error.of(f"tl.{name}") from None
+        except TypeError as error:
+            if str(error).startswith(f"{function.__qualname__}()"):
+                raise Misuse(f"tl.{error}") from None
+            raise
+
+    vars(call).update(__triton_builtin__=True, takes_plain_constants=True)
+    return call  # type: ignore[return-value]
+
+
+class LibraryFunction(DeviceFunction):
+    is_library = True
+
+
+def library(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Defines a function of `tl` in the language itself."""
+    return LibraryFunction(function)
+
+
+def method(function: Function) -> Function:
+    """Also makes the function a method of tensors."""
+    setattr(tensor, function.__name__, lambda *args, **kwargs: function(*args, **kwargs))
+    return function
+
+
+def as_tuple(items: Any) -> tuple[Any, ...]:
+    return tuple(items) if isinstance(items, (tuple, list)) else (items,)
+
+
+def spread(items: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Accepts both `f(x, 2, 4)` and `f(x, (2, 4))`."""
+    return as_tuple(items[0]) if len(items) == 1 else items
+
+
+def require(condition: bool, message: str, advice: str = "") -> None:
+    if not condition:
+        raise Misuse(message, advice)
