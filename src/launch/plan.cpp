@@ -25,6 +25,7 @@ Range combine(Term::Kind kind, Range a, Range b, int bits) {
     case Term::Kind::Min: return {std::min(a.low, b.low), std::min(a.high, b.high)};
     case Term::Kind::Max: return {std::max(a.low, b.low), std::max(a.high, b.high)};
     case Term::Kind::Between: return spanOf({a.low, a.high, b.low, b.high});
+    case Term::Kind::UpTo: return {a.low, std::max(a.low, b.high)};
     case Term::Kind::Div:
       if (b.low <= 0) return anything(bits);
       return spanOf({a.low / b.low, a.low / b.high, a.high / b.low, a.high / b.high});

@@ -42,6 +42,7 @@ struct Term {
     Min,
     Max,
     Between,  // anything from the least of a and b to the greatest
+    UpTo,     // anything from the least of a up to the greatest of b, as a loop's index is
   };
   Kind kind;
   int64_t a = 0, b = 0;

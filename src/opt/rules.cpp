@@ -61,6 +61,7 @@ std::vector<Rule> makeRules() {
       {(x * c) * d,        x * (c * d),       integers},
       {x / 1,              x,                 integers},
       {x % 1,              0,                 integers},
+      {x - x / y * y,      x % y,             integers},
       {x << 0,             x,                 integers},
       {x >> 0,             x,                 integers},
       {min(x, x),          x,                 integers},
@@ -106,6 +107,10 @@ uint64_t literalBits(double number, DType dtype) {
   return isFloat(dtype) ? floatBits(dtype, number) : uint64_t(int64_t(number)) & lowMask(bitWidth(dtype));
 }
 
+bool areSame(const Value* a, const Value* b) {
+  return a == b || (constantBits(a) && constantBits(a) == constantBits(b));
+}
+
 using Bindings = std::array<Value*, kSlots>;
 
 // A list of matches that must all succeed. Trying the rest from within each one lets a later failure swap operands.
@@ -144,7 +149,7 @@ bool matches(const Goal* goal, Bindings& bindings) {
     }
   }
   Value*& bound = bindings[expr->slot];
-  if (bound) return bound == value && matches(rest, bindings);
+  if (bound) return areSame(bound, value) && matches(rest, bindings);
   bound = value;
   if (matches(rest, bindings)) return true;
   bound = nullptr;

@@ -1,0 +1,130 @@
+#include "schedule/launch_terms.h"
+
+#include <algorithm>
+
+#include "analysis/flow.h"
+
+namespace tegula {
+namespace {
+
+using Kind = Term::Kind;
+
+// Each launch evaluates every term. This also bounds the recursion.
+constexpr size_t kMaxValues = 512;
+
+int bitsOf(const Value& value) { return bitWidth(value.type.dtype); }
+bool holdsSigned(const Value& value) { return !value.type.isPointer && isSigned(value.type.dtype); }
+
+}  // namespace
+
+bool LaunchTerms::requireNonNegative(const Value* value) {
+  known_.clear();
+  return guard(termOf(value));
+}
+
+LaunchTerms::Index LaunchTerms::termOf(const Value* value) {
+  if (const auto found = known_.find(value); found != known_.end()) return found->second;
+  if (known_.size() >= kMaxValues) return std::nullopt;
+  known_[value] = std::nullopt;
+  const Index term = holdsSigned(*value) ? translate(*value) : std::nullopt;
+  return known_[value] = term ? term : provedRange(*value);
+}
+
+LaunchTerms::Index LaunchTerms::translate(const Value& value) {
+  if (value.definedBy(Opcode::If)) {
+    const Values sources = sourcesOf(value);
+    const Index first = termOf(sources[0]);
+    return combine(Kind::Between, first, termOf(sources[1]), bitsOf(value));
+  }
+  if (value.def()) return translateOp(*value.def());
+  const Op* owner = value.block()->parent();
+  if (!owner) return add({Kind::Argument, value.index(), 0, bitsOf(value)});
+  return owner->is(Opcode::For) && value.index() == 0 ? loopIndex(*owner) : std::nullopt;
+}
+
+LaunchTerms::Index LaunchTerms::translateOp(const Op& op) {
+  const int bits = bitsOf(*op.result());
+  const auto binary = [&](Kind kind, size_t first = 0) {
+    const Index a = termOf(op.operand(first));
+    return combine(kind, a, termOf(op.operand(first + 1)), bits);
+  };
+  switch (op.opcode) {
+    case Opcode::Const: return number(*constantInteger(op.result()), bits);
+    case Opcode::Arange: return add({Kind::Range, op.intAttr("start"), op.intAttr("start") + op.type().size() - 1});
+    case Opcode::ProgramId: return add({Kind::ProgramId, op.intAttr("axis")});
+    case Opcode::NumPrograms: return add({Kind::NumPrograms, op.intAttr("axis")});
+    case Opcode::Add: return binary(Kind::Add);
+    case Opcode::Sub: return binary(Kind::Sub);
+    case Opcode::Mul: return binary(Kind::Mul);
+    case Opcode::Div: return binary(Kind::Div);
+    case Opcode::Rem: return binary(Kind::Rem);
+    case Opcode::Min: return binary(Kind::Min);
+    case Opcode::Max: return binary(Kind::Max);
+    case Opcode::Join: return binary(Kind::Between);
+    case Opcode::Select: return binary(Kind::Between, 1);
+    case Opcode::Shr: return shiftRight(op);
+    case Opcode::Shl: {
+      const std::optional<uint64_t> count = constantBits(op.operand(1));
+      const Index factor = count && *count < bits - 1 ? number(int64_t(1) << *count, bits) : std::nullopt;
+      return combine(Kind::Mul, termOf(op.operand(0)), factor, bits);
+    }
+    case Opcode::Cast: {
+      const Index source = termOf(op.operand(0));
+      return combine(Kind::Between, source, source, bits);  // which may not fit
+    }
+    default: return op.is(Opcode::Hint) || op.hasAll(Rearranges) ? termOf(op.operand(0)) : std::nullopt;
+  }
+}
+
+// The index lies between the bounds if the step points the right way and the last one does not wrap.
+LaunchTerms::Index LaunchTerms::loopIndex(const Op& loop) {
+  const int bits = bitsOf(*loop.operand(0));
+  const Index start = termOf(loop.operand(0)), stop = termOf(loop.operand(1)), step = termOf(loop.operand(2));
+  if (!start || !stop || !step) return std::nullopt;
+  const Index zero = number(0, bits);
+  const bool falls = loop.intAttr("down") != 0;
+  const Index last = combine(Kind::Add, stop, number(falls ? 1 : -1, bits), bits);
+  const Index beyond = combine(Kind::Add, combine(falls ? Kind::Min : Kind::Max, last, zero, bits), step, bits);
+  for (const Index& signedAsStep : {step, beyond})
+    guard(falls ? combine(Kind::Sub, zero, signedAsStep, bits) : signedAsStep);
+  return falls ? combine(Kind::UpTo, last, start, bits) : combine(Kind::UpTo, start, last, bits);
+}
+
+// A shift rounds down and a division toward zero, so below zero the shift is that of a lower dividend.
+LaunchTerms::Index LaunchTerms::shiftRight(const Op& op) {
+  const int bits = bitsOf(*op.result());
+  const std::optional<uint64_t> count = constantBits(op.operand(1));
+  if (!count || *count >= bits - 1) return std::nullopt;
+  const int64_t divisor = int64_t(1) << *count;
+  const Index value = termOf(op.operand(0));
+  const Index lowered = combine(Kind::Between, value, combine(Kind::Sub, value, number(divisor - 1, bits), bits), bits);
+  return combine(Kind::Div, lowered, number(divisor, bits), bits);
+}
+
+LaunchTerms::Index LaunchTerms::provedRange(const Value& value) {
+  const Interval range = ranges_.of(&value);
+  if (value.type.isPointer || !isInteger(value.type.dtype) || range.low < 0 || range.high != int32_t(range.high)) {
+    return std::nullopt;
+  }
+  return add({Kind::Range, int64_t(range.low), int64_t(range.high)});
+}
+
+LaunchTerms::Index LaunchTerms::add(Term term) {
+  const auto same = std::ranges::find_if(plan_.terms, [&](const Term& other) {
+    return other.kind == term.kind && other.a == term.a && other.b == term.b && other.bits == term.bits;
+  });
+  const int index = int(same - plan_.terms.begin());
+  if (same == plan_.terms.end()) plan_.terms.push_back(term);
+  return index;
+}
+
+LaunchTerms::Index LaunchTerms::combine(Kind kind, Index a, Index b, int bits) {
+  return a && b ? add({kind, *a, *b, bits}) : std::nullopt;
+}
+
+bool LaunchTerms::guard(Index term) {
+  if (term && std::ranges::count(plan_.guards, *term) == 0) plan_.guards.push_back(*term);
+  return term.has_value();
+}
+
+}  // namespace tegula

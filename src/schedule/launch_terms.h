@@ -1,0 +1,39 @@
+// Writes integer values of the IR as terms of a launch plan.
+#pragma once
+
+#include <unordered_map>
+
+#include "analysis/range.h"
+#include "launch/plan.h"
+
+namespace tegula {
+
+class LaunchTerms {
+ public:
+  LaunchTerms(const Ranges& ranges, LaunchPlan& plan) : ranges_(ranges), plan_(plan) {}
+
+  // Adds guards under which no element of `value` is ever negative. Fails if it depends on what only the kernel sees,
+  // such as loaded or carried values; the plan may then hold useless terms and guards.
+  bool requireNonNegative(const Value* value);
+
+ private:
+  using Index = std::optional<int>;  // of a term; empty where there is none
+
+  Index termOf(const Value* value);
+  Index translate(const Value& value);
+  Index translateOp(const Op& op);
+  Index loopIndex(const Op& loop);
+  Index shiftRight(const Op& op);
+  Index provedRange(const Value& value);
+
+  Index add(Term term);
+  Index number(int64_t value, int bits) { return add({Term::Kind::Range, value, value, bits}); }
+  Index combine(Term::Kind kind, Index a, Index b, int bits);
+  bool guard(Index term);
+
+  const Ranges& ranges_;
+  LaunchPlan& plan_;
+  std::unordered_map<const Value*, Index> known_;
+};
+
+}  // namespace tegula
