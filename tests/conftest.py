@@ -1,19 +1,12 @@
 """What every Python test shares: a private cache, checked IR, and the choice of executor."""
 
-import ctypes
-import functools
-
 import pytest
 
+import tegula
 
-@functools.cache
+
 def has_gpu():
-    try:
-        driver = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return False
-    count = ctypes.c_int()
-    return driver.cuInit(0) == 0 and driver.cuDeviceGetCount(ctypes.byref(count)) == 0 and count.value > 0
+    return tegula.gpu_count() > 0
 
 
 def devices(config):
