@@ -74,7 +74,8 @@ def fma(x: Any, y: Any, z: Any) -> Any:
 @builtin
 def fdiv(x: Any, y: Any, ieee_rounding: bool = False) -> Any:
     """`x / y` for floats: within 2 ulp in fp32, whatever `ieee_rounding` is. `div_rn` rounds correctly."""
-    return builder().binary("/", _widened("fdiv", x), _widened("fdiv", y))
+    quotient = _widened("fdiv", x) / _widened("fdiv", y)
+    return quotient.to(builder().binary("*", builder().tensor(x), builder().tensor(y)).dtype)
 
 
 @builtin

@@ -1,0 +1,53 @@
+"""The GPU's special registers, and programmatic dependent launch."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tegula.frontend.context import builder, current
+from tegula.language.extra.cuda import libdevice
+from tegula.language.tensors import builtin
+from tegula.language.types import int32, int64
+
+__all__ = ["gdc_launch_dependents", "gdc_wait", "globaltimer", "libdevice", "num_threads", "num_warps", "smid"]
+
+
+@builtin
+def globaltimer() -> Any:
+    """The GPU's clock, as int64 nanoseconds."""
+    return builder().inline_asm("mov.u64 $0, %globaltimer;", "=l", (), [int64], False, 1)[0]
+
+
+@builtin
+def smid() -> Any:
+    """The int32 number of the multiprocessor that runs this program."""
+    return builder().inline_asm("mov.u32 $0, %smid;", "=r", (), [int32], True, 1)[0]
+
+
+@builtin
+def num_warps() -> int:
+    """The launch's `num_warps`, as a constant."""
+    return int(current().options.num_warps)
+
+
+@builtin
+def num_threads() -> int:
+    """32 times `num_warps()`."""
+    return 32 * num_warps()
+
+
+def _control_dependents(action: str) -> None:
+    if current().options.capability >= 90:  # Before that, kernels never overlap, so there is nothing to do.
+        builder().inline_asm(f"griddepcontrol.{action}; mov.u32 $0, 0;", "=r", (), [int32], False, 1)
+
+
+@builtin
+def gdc_wait() -> None:
+    """In a kernel launched with `launch_pdl=True`, waits until the one before it has finished."""
+    _control_dependents("wait")
+
+
+@builtin
+def gdc_launch_dependents() -> None:
+    """Lets the next kernel start early, if that is launched with `launch_pdl=True`."""
+    _control_dependents("launch_dependents")
