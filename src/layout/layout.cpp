@@ -32,7 +32,7 @@ bool isValid(const Layout& layout, int indexBits) {
   return seen == all;
 }
 
-uint32_t apply(const Bases& bases, uint32_t place) {
+uint32_t xorOf(const Bases& bases, uint32_t place) {
   uint32_t index = 0;
   for (size_t bit = 0; bit < bases.size(); ++bit) {
     if ((place >> bit & 1) != 0) index ^= bases[bit];

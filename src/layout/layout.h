@@ -39,6 +39,6 @@ std::string toText(const Layout& layout);
 bool isValid(const Layout& layout, int indexBits);
 
 // The XOR of the bases that the set bits of `place` choose.
-uint32_t apply(const Bases& bases, uint32_t place);
+uint32_t xorOf(const Bases& bases, uint32_t place);
 
 }  // namespace tegula

@@ -29,7 +29,7 @@ class Span {
   bool contains(uint32_t vector) const { return reduce(vector).vector == 0; }
   int size() const { return size_; }
 
-  // Which of the accepted vectors, one bit each in order, XOR to `vector`. The inverse of `apply`.
+  // Which of the accepted vectors, one bit each in order, XOR to `vector`. The inverse of `xorOf`.
   uint32_t solve(uint32_t vector) const { return reduce(vector).recipe; }
 
  private:

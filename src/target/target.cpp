@@ -10,7 +10,7 @@ namespace {
 // clang-format off
 constexpr Target kTargets[] = {
     // name   PTX       version cc  block       SM          SMs  cp.async stmatrix wgmma TMA
-    {"sm_90", "sm_90a", "8.3",  90, 227 * 1024, 228 * 1024, 132, true,    true,    true, true},
+    {"sm_90", "sm_90a", "8.4",  90, 227 * 1024, 228 * 1024, 132, true,    true,    true, true},
 };
 // clang-format on
 

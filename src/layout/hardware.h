@@ -1,0 +1,38 @@
+// The hardware's layouts. Dots have shapes [batch?, M, K] by [batch?, K, N] to [batch?, M, N].
+#pragma once
+
+#include "layout/algebra.h"
+
+namespace tegula {
+
+// Each thread holds `width` neighbours along `axis`, and neighbouring lanes hold neighbouring runs.
+Layout coalesced(const Shape& shape, int axis, int width, int numWarps);
+
+enum class DotUnit { Fma, Mma, WarpgroupMma };
+enum class DotSide { A, B };
+
+// With `wholeRows`, warps part along M for as long as they can, so that a result can be the next dot's A as it is.
+Layout accumulatorLayout(DotUnit unit, const Shape& shape, int numWarps, bool wholeRows);
+
+// Sends the accumulator's index to that of the operand's first element along K.
+IndexMap accumulatorToOperand(DotSide side, const Shape& accumulator, const Shape& operand);
+
+inline int depthAxis(DotSide side, const Shape& operand) { return int(operand.size()) - (side == DotSide::A ? 1 : 2); }
+
+// What each thread needs of an operand to compute its part of the accumulator.
+Layout operandLayout(DotUnit unit, DotSide side, const Layout& accumulator, const Shape& accumulatorShape,
+                     const Shape& shape, int elementBytes);
+
+// Shared memory as wgmma and TMA want it: slabs of up to 128 bytes along `axis`, in each of which the 16-byte chunks
+// of a row are permuted by the row's number. Eight rows of one chunk then lie in different banks.
+Layout swizzled(const Shape& shape, int axis, int elementBytes);
+
+// What `swizzled` was given, and the width that it chose.
+struct Slabs {
+  int axis, bytes;
+};
+Slabs slabsOf(const Layout& layout, const Shape& shape, int elementBytes);
+
+Layout rowMajor(const Shape& shape);
+
+}  // namespace tegula
