@@ -1,0 +1,109 @@
+// Places each buffer, and each op's scratch, in shared memory. Those whose lives do not overlap may share a place.
+#include <algorithm>
+#include <unordered_map>
+
+#include "layout/conversion.h"
+#include "layout/partials.h"
+#include "schedule/passes.h"
+#include "schedule/queries.h"
+#include "support/bits.h"
+
+namespace tegula {
+namespace {
+
+constexpr int64_t kLeastAlignment = 16;
+constexpr int64_t kSwizzleAlignment = 1024;
+constexpr int64_t kSmallScratchBytes = 1024;
+
+struct Lifetime {
+  Op* op;
+  int64_t bytes, alignment;
+  int first, last;  // positions in program order
+  int64_t offset = 0;
+};
+
+int64_t partialsBytes(const Op& op) {
+  const Type& tile = op.operand(0)->type;
+  const uint32_t axis = axisMask(tile.shape, int(op.intAttr("axis")));
+  const Partials partials = (op.is(Opcode::Reduce) ? reductionPartials : scanPartials)(*tile.layout, axis);
+  if (!partials.crossWarps()) return 0;
+  int64_t bytes = 0;
+  for (const Value* operand : op.operands()) {
+    bytes += alignUp(operand->type.elementBytes() << indexBits(partials.written), kLeastAlignment);
+  }
+  return bytes;
+}
+
+int64_t scratchBytes(const Op& op, const Schedule& schedule) {
+  if (op.is(Opcode::Reduce) || op.is(Opcode::Scan)) return partialsBytes(op);
+  if (op.results().empty()) return 0;
+  const Type& type = op.type();
+  if (op.is(Opcode::Convert)) {
+    return planConversion(*op.operand(0)->type.layout, *type.layout, type.elementBytes(), schedule.sharedWrite())
+        .scratchBytes;
+  }
+  // The owner of an element passes an atomic's result on to the threads that hold copies.
+  const bool sharesOldValue =
+      op.hasAll(Reads | Writes) && op.result()->isUsed() && (type.isScalar() || copyMask(*type.layout) != 0);
+  return op.is(Opcode::Histogram) || sharesOldValue ? type.size() * type.elementBytes() : 0;
+}
+
+std::vector<Lifetime> findLifetimes(const Function& function, const Schedule& schedule) {
+  const std::vector<Op*> ops = function.walk();
+  std::unordered_map<const Op*, int> positions;
+  for (const Op* op : ops) positions.emplace(op, int(positions.size()));
+
+  std::vector<Lifetime> lifetimes;
+  std::unordered_map<const Value*, size_t> buffers;
+  std::optional<size_t> lastSmallScratch;
+  for (Op* op : ops) {
+    const int now = positions[op];
+    for (Value* operand : op->operands()) {
+      if (!operand->type.isBuffer()) continue;
+      const Value* buffer = allocationOf(operand);
+      const Op& user = ancestorIn(*buffer->block(), *op);
+      lifetimes[buffers[buffer]].last = positions[user.next()] - 1;
+    }
+    if (op->is(Opcode::Alloc)) {
+      const int64_t bytes = bufferBytes(op->type());
+      buffers[op->result()] = lifetimes.size();
+      lifetimes.push_back(
+          {op, bytes, std::clamp(bytes / op->type().slots, kLeastAlignment, kSwizzleAlignment), now, now});
+    } else if (const int64_t bytes = scratchBytes(*op, schedule)) {
+      // Small exchanges in a row take turns between two places, which spares each a barrier.
+      if (bytes <= kSmallScratchBytes) {
+        if (lastSmallScratch) lifetimes[*lastSmallScratch].last = now;
+        lastSmallScratch = lifetimes.size();
+      }
+      lifetimes.push_back({op, bytes, kLeastAlignment, now, now});
+    }
+  }
+  return lifetimes;
+}
+
+}  // namespace
+
+void allocateShared(Function& function, Schedule& schedule) {
+  std::vector<Lifetime> lifetimes = findLifetimes(function, schedule);
+  std::ranges::stable_sort(lifetimes, std::greater{}, &Lifetime::bytes);
+
+  std::vector<const Lifetime*> placed;  // by offset
+  int64_t total = 0;
+  for (Lifetime& lifetime : lifetimes) {
+    for (const Lifetime* other : placed) {
+      if (other->last < lifetime.first || lifetime.last < other->first) continue;
+      if (lifetime.offset + lifetime.bytes <= other->offset) break;
+      lifetime.offset = std::max(lifetime.offset, alignUp(other->offset + other->bytes, lifetime.alignment));
+    }
+    placed.insert(std::ranges::upper_bound(placed, lifetime.offset, {}, &Lifetime::offset), &lifetime);
+    total = std::max(total, lifetime.offset + lifetime.bytes);
+    if (lifetime.op->is(Opcode::Alloc)) {
+      lifetime.op->setAttr({"offset", lifetime.offset});
+    } else {
+      lifetime.op->setAttr({"scratch", std::vector{lifetime.offset, lifetime.bytes}});
+    }
+  }
+  schedule.plan.sharedBytes = int(total);
+}
+
+}  // namespace tegula

@@ -1,0 +1,195 @@
+// Gives every tile a layout, once.
+//
+// Dots fix the layouts of their operands and results, and accesses to global memory prefer theirs. Tiles that meet in
+// elementwise ops or are carried round a loop share one variable. Wherever else two layouts meet, they may differ at
+// the cost of a conversion, which counts more the deeper in loops it is.
+#include <algorithm>
+#include <cmath>
+
+#include "analysis/dead_code.h"
+#include "analysis/effects.h"
+#include "ir/index_map.h"
+#include "layout/hardware.h"
+#include "schedule/global_access.h"
+#include "schedule/layout_problem.h"
+#include "schedule/passes.h"
+#include "schedule/queries.h"
+#include "schedule/recompute.h"
+
+namespace tegula {
+namespace {
+
+using Port = LayoutProblem::Port;
+using Variable = LayoutProblem::Variable;
+
+constexpr double kTripsPerLoop = 16;
+
+double frequencyOf(const Block& block) {
+  double frequency = 1;
+  for (const Op* op = block.parent(); op; op = op->parent()) frequency *= isLoop(*op) ? kTripsPerLoop : 1;
+  return frequency;
+}
+
+DotUnit unitOf(const Op& dot) {
+  if (dot.is(Opcode::DotAsync)) return DotUnit::WarpgroupMma;
+  return dot.is(Opcode::DotWarp) ? DotUnit::Mma : DotUnit::Fma;
+}
+
+class Assigner {
+ public:
+  Assigner(Function& function, const Schedule& schedule)
+      : function_(function),
+        numWarps_(schedule.numWarps),
+        alignment_(function),
+        recomputation_(function),
+        problem_(schedule.sharedWrite()),
+        variables_(function.valueCount(), -1) {}
+
+  void run() {
+    const std::vector<Op*> ops = function_.walk();
+    severalDots_ = std::ranges::count_if(ops, [](const Op* op) { return isDot(*op); }) > 1;
+    for (Op* op : ops) {
+      if (op->results().empty() || !recomputation_.isRecomputed(op->result())) describe(*op);
+    }
+    problem_.solve();
+    for (const auto& [value, port] : definitions_) value->type = value->type.withLayout(problem_.layoutOf(port));
+    for (const auto& [op, index, port] : uses_) {
+      op->setOperand(index, recomputation_.inLayout(op->operand(index), problem_.layoutOf(port), *op));
+    }
+  }
+
+ private:
+  // Tied, a tile shares the port's variable. Loose, it has its own, and may be converted there.
+  enum class Bond { Tied, Loose };
+
+  Port freePort(const Type& type) {
+    const int64_t perThread = type.size() / (int64_t(numWarps_) * kWarpSize);
+    const int width = int(std::clamp<int64_t>(perThread, 1, 4));
+    return problem_.portOf(problem_.addFree(coalesced({type.size()}, 0, width, numWarps_)));
+  }
+
+  void link(const Port& port, const Value* tile) {
+    problem_.link(port, variables_[tile->id()], tile->type.elementBytes(), frequencyOf(*tile->block()));
+  }
+
+  void define(Value* value, const Port& port, Bond bond) {
+    if (!value->type.isTile()) return;
+    definitions_.emplace_back(value, port);
+    variables_[value->id()] = bond == Bond::Tied ? port.variable : freePort(value->type).variable;
+    if (bond == Bond::Loose) link(port, value);
+  }
+
+  void use(Op& op, size_t index, const Port& port, Bond bond) {
+    const Value* value = op.operand(index);
+    if (!value->type.isTile()) return;
+    uses_.emplace_back(&op, index, port);
+    if (recomputation_.isRecomputed(value)) {
+      for (const auto& [tile, map] : recomputation_.inputsOf(value)) link({port.variable, port.map.then(map)}, tile);
+    } else if (bond == Bond::Tied) {
+      problem_.unite(port.variable, variables_[value->id()]);
+    } else {
+      link(port, value);
+    }
+  }
+
+  void useAll(Op& op, const Port& port, Bond bond) {
+    for (size_t i = 0; i < op.operands().size(); ++i) use(op, i, port, bond);
+  }
+
+  void defineAll(Op& op, const Port& port, Bond bond) {
+    for (Value* result : op.results()) define(result, port, bond);
+  }
+
+  void describe(Op& op) {
+    if (op.hasAny(Control)) return describeControl(op);
+    if (isDot(op)) return describeDot(op);
+    const auto firstTile = std::ranges::find_if(op.operands(), [](const Value* value) { return value->type.isTile(); });
+    if (firstTile == op.operands().end()) return;
+    if (op.hasAny(Reads | Writes)) return describeAccess(op);
+
+    if (op.is(Opcode::Print)) {
+      for (size_t i = 0; i < op.operands().size(); ++i) use(op, i, freePort(op.operand(i)->type), Bond::Tied);
+    } else if (op.hasAny(Rearranges) && !op.is(Opcode::Reshape)) {
+      const Port port = freePort(op.type());
+      useAll(op, {port.variable, sourceMap(op)}, Bond::Loose);
+      defineAll(op, port, Bond::Tied);
+    } else {
+      const Type& type = (*firstTile)->type;
+      const Port port = freePort(type);
+      useAll(op, port, Bond::Tied);
+      if (op.is(Opcode::Reduce)) {
+        const uint32_t reduced = axisMask(type.shape, int(op.intAttr("axis")));
+        defineAll(op, {port.variable, IndexMap::dropping(indexBits(type.shape), reduced)}, Bond::Loose);
+      } else {
+        defineAll(op, op.is(Opcode::Histogram) ? freePort(op.type()) : port, Bond::Tied);
+      }
+    }
+  }
+
+  void describeControl(Op& op) {
+    if (op.is(Opcode::Yield)) {
+      for (size_t i = 0; i < op.operands().size(); ++i) {
+        if (!op.operand(i)->type.isTile()) continue;
+        use(op, i, problem_.portOf(variables_[op.parent()->result(i)->id()]), Bond::Tied);
+      }
+      return;
+    }
+    const size_t count = op.results().size();
+    for (size_t i = 0; i < count; ++i) {
+      if (!op.result(i)->type.isTile()) continue;
+      const Port port = freePort(op.result(i)->type);
+      define(op.result(i), port, Bond::Tied);
+      if (!isLoop(op)) continue;
+      use(op, op.operands().size() - count + i, port, Bond::Loose);
+      for (const Block* region : op.regions()) {
+        define(region->argument(region->arguments().size() - count + i), port, Bond::Tied);
+      }
+    }
+  }
+
+  void describeDot(Op& dot) {
+    const Shape& shape = dot.type().shape;
+    const Layout accumulator = accumulatorLayout(unitOf(dot), shape, numWarps_, severalDots_);
+    for (const DotSide side : {DotSide::A, DotSide::B}) {
+      const Type& type = dot.operand(int(side))->type;
+      if (!type.isTile()) continue;
+      const Layout operand = operandLayout(unitOf(dot), side, accumulator, shape, type.shape, type.elementBytes());
+      use(dot, int(side), problem_.portOf(problem_.addFixed(operand)), Bond::Loose);
+    }
+    const Port port = problem_.portOf(problem_.addFixed(accumulator));
+    use(dot, 2, port, Bond::Loose);
+    defineAll(dot, port, Bond::Loose);
+  }
+
+  void describeAccess(Op& op) {
+    const GlobalAccess access(op, alignment_);
+    const Layout best = access.bestLayout(numWarps_);
+    auto cost = [access, frequency = frequencyOf(*op.block())](const Layout& layout) {
+      return frequency * double(access.cost(layout));
+    };
+    const Port port =
+        problem_.portOf(op.is(Opcode::CopyAsync) ? problem_.addFixed(best) : problem_.addPreferring(best, cost));
+    useAll(op, port, Bond::Loose);
+    defineAll(op, port, Bond::Loose);
+    access.recordIn(op);
+  }
+
+  Function& function_;
+  const int numWarps_;
+  const Alignment alignment_;
+  Recomputation recomputation_;
+  LayoutProblem problem_;
+  bool severalDots_ = false;
+  std::vector<Variable> variables_;  // by value id
+  std::vector<std::pair<Value*, Port>> definitions_;
+  std::vector<std::tuple<Op*, size_t, Port>> uses_;
+};
+
+}  // namespace
+
+void assignLayouts(Function& function, Schedule& schedule) {
+  Assigner(function, schedule).run();
+  removeDeadCode(function);
+}
+
+}  // namespace tegula

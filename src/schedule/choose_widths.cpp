@@ -1,0 +1,31 @@
+// Says, now that layouts are known, how many of a thread's elements one instruction serves.
+//
+// An access is as wide as both memory and its layout allow. A comparison or a division whose result is the same along
+// a run is computed once for it: {repeats} has the bits of the index that make no difference.
+#include <algorithm>
+
+#include "analysis/alignment.h"
+#include "analysis/effects.h"
+#include "schedule/passes.h"
+
+namespace tegula {
+
+void chooseWidths(Function& function, Schedule&) {
+  const Alignment alignment(function);
+  for (Op* op : function.walk()) {
+    if (op->hasAttr("width")) {
+      const Type& type = pointerOf(*op)->type;
+      const int64_t run = runInRegisters(*type.layout, type.shape, int(op->intAttr("axis")));
+      op->setAttr({"width", std::min(op->intAttr("width"), run)});
+    } else if ((op->is(Opcode::Lt) || op->is(Opcode::Le) || op->is(Opcode::Div)) && op->type().isTile()) {
+      uint32_t repeats = 0;
+      for (int axis = 0; axis < op->type().rank(); ++axis) {
+        repeats |= indexAt(op->type().shape, axis, alignment.along(op->result(), axis).constant - 1);
+      }
+      repeats &= maskOf(op->type().layout->regs);
+      if (repeats != 0) op->setAttr({"repeats", repeats});
+    }
+  }
+}
+
+}  // namespace tegula

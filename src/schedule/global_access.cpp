@@ -1,0 +1,76 @@
+#include "schedule/global_access.h"
+
+#include <algorithm>
+
+#include "analysis/effects.h"
+#include "layout/hardware.h"
+#include "support/bits.h"
+#include "target/target.h"
+
+namespace tegula {
+namespace {
+
+constexpr int kSectorBytes = 32;
+constexpr int kLineBytes = 128;
+constexpr int kIssueCost = 2;
+
+const Value* maskOperand(const Op& op) {
+  if (op.is(Opcode::AtomicCas)) return nullptr;
+  return op.optionalOperand(op.is(Opcode::Load) ? 1 : 2);
+}
+
+bool hasVectorForm(const Op& op, DType dtype) {
+  if (op.is(Opcode::Atomic)) return op.textAttr("kind") == "add" && isFloat(dtype) && dtype != DType::F64;
+  return !op.is(Opcode::AtomicCas);
+}
+
+}  // namespace
+
+GlobalAccess::GlobalAccess(const Op& op, const Alignment& alignment)
+    : shape_(pointerOf(op)->type.shape),
+      elementBytes_(byteSize(pointerOf(op)->type.dtype)),
+      isCopy_(op.is(Opcode::CopyAsync)) {
+  const Value* pointers = pointerOf(op);
+  std::tuple<int, int64_t, bool> best{};
+  for (int axis = 0; axis < int(shape_.size()); ++axis) {
+    const AxisFacts facts = alignment.along(pointers, axis);
+    const int width =
+        hasVectorForm(op, pointers->type.dtype) ? alignment.accessWidth(pointers, maskOperand(op), axis) : 1;
+    sameAddress_ |= indexAt(shape_, axis, facts.constant - 1);
+    const std::tuple merit{width, facts.contiguous, shape_[axis] > facts.constant};
+    if (op.hasAttr("axis") ? axis != op.intAttr("axis") : merit < best) continue;
+    best = merit;
+    axis_ = axis;
+    width_ = op.hasAttr("width") ? int(op.intAttr("width")) : width;
+    contiguous_ = facts.contiguous;
+  }
+}
+
+void GlobalAccess::recordIn(Op& op) const {
+  op.setAttr({"axis", axis_});
+  op.setAttr({"width", width_});
+}
+
+int GlobalAccess::widthIn(const Layout& layout) const {
+  return int(std::min<int64_t>(width_, runInRegisters(layout, shape_, axis_)));
+}
+
+// A small tile is spread over all threads, which share the work on it. A copy leaves no work, so it stays wide.
+Layout GlobalAccess::bestLayout(int numWarps) const {
+  const int64_t perThread = std::max<int64_t>(elementCount(shape_) / (int64_t(numWarps) * kWarpSize), 1);
+  return coalesced(shape_, axis_, isCopy_ ? width_ : int(std::min<int64_t>(width_, perThread)), numWarps);
+}
+
+int64_t GlobalAccess::cost(const Layout& layout) const {
+  int sectors = 1, lines = 1;
+  for (const uint32_t lane : layout.lanes) {
+    if ((lane & ~sameAddress_) == 0) continue;
+    const int64_t step = coordinateOf(shape_, axis_, lane);
+    const int64_t distance = step > 0 && step < contiguous_ ? step * elementBytes_ : kLineBytes;
+    if (distance >= kSectorBytes) sectors *= 2;
+    if (distance >= kLineBytes) lines *= 2;
+  }
+  return int64_t(layout.registerCount() / widthIn(layout)) * (kIssueCost + sectors / 2 + lines);
+}
+
+}  // namespace tegula

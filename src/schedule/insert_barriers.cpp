@@ -1,0 +1,213 @@
+// Derives barriers and proxy fences from what ops do to memory.
+//
+// It follows the accesses made since the last barrier, and puts one before any op whose access could race with them.
+// Accesses to a ring's slots are kept apart by the ring's protocol, so among themselves only its steps race: a wait
+// with the reads after it, and a release with the acquire after it.
+#include <algorithm>
+#include <unordered_set>
+#include <utility>
+
+#include "analysis/effects.h"
+#include "ir/builder.h"
+#include "schedule/passes.h"
+#include "schedule/queries.h"
+
+namespace tegula {
+namespace {
+
+struct SharedUse {
+  enum class Kind { Read, Write, Landed, Released, Acquired };
+
+  Kind kind;
+  int64_t begin, end;
+  const Value* ring = nullptr;
+
+  bool operator==(const SharedUse&) const = default;
+  bool writes() const { return kind != Kind::Read && kind != Kind::Released; }
+};
+
+bool race(const SharedUse& earlier, const SharedUse& later) {
+  using enum SharedUse::Kind;
+  if (earlier.end <= later.begin || later.end <= earlier.begin) return false;
+  if (!earlier.ring || earlier.ring != later.ring) return earlier.writes() || later.writes();
+  return (earlier.kind == Landed && later.kind == Read) || (earlier.kind == Released && later.kind == Acquired);
+}
+
+std::vector<SharedUse> sharedUses(const Op& op) {
+  using enum SharedUse::Kind;
+  if (op.hasAttr("scratch"))
+    return {{Write, op.listAttr("scratch")[0], op.listAttr("scratch")[0] + op.listAttr("scratch")[1]}};
+  SharedUse::Kind kind = Read;
+  switch (op.opcode) {
+    case Opcode::Slot:
+    case Opcode::View:
+    case Opcode::CopyAsync:
+    case Opcode::RingPublish: return {};
+    case Opcode::WriteShared: kind = Write; break;
+    case Opcode::RingWait: kind = Landed; break;
+    case Opcode::RingRelease: kind = Released; break;
+    case Opcode::RingAcquire: kind = Acquired; break;
+    default: break;
+  }
+  std::vector<SharedUse> uses;
+  for (Value* operand : op.operands()) {
+    if (!operand->type.isBuffer()) continue;
+    const Value* buffer = allocationOf(operand);
+    const int64_t offset = buffer->def()->intAttr("offset");
+    uses.push_back({kind, offset, offset + bufferBytes(buffer->type), buffer->type.slots > 1 ? buffer : nullptr});
+  }
+  return uses;
+}
+
+// These end an access that began earlier, so they have nothing to wait for.
+bool onlyCompletes(const Op& op) {
+  return op.is(Opcode::RingWait) || op.is(Opcode::RingRelease) || op.is(Opcode::DotWait);
+}
+
+bool hasOrder(const Op& op, std::string_view order) {
+  return op.hasAll(Reads | Writes) && op.type().isScalar() &&
+         (op.textAttr("order") == order || op.textAttr("order") == "acq_rel");
+}
+
+struct GlobalUse {
+  const Op* op;
+  bool isFromLastIteration = false;
+  bool operator==(const GlobalUse&) const = default;
+};
+
+struct Unsynchronized {
+  std::vector<SharedUse> shared;
+  std::vector<GlobalUse> global;
+
+  template <class Use>
+  static void add(std::vector<Use>& uses, const Use& use) {
+    if (std::ranges::count(uses, use) == 0) uses.push_back(use);
+  }
+
+  void merge(const Unsynchronized& other) {
+    for (const SharedUse& use : other.shared) add(shared, use);
+    for (const GlobalUse& use : other.global) add(global, use);
+  }
+};
+
+class BarrierPlacer {
+ public:
+  explicit BarrierPlacer(const Function& function) : roots_(function) {}
+
+  void visit(const Block& block, Unsynchronized& state) {
+    for (Op* op : block.ops()) {
+      if (isLoop(*op)) {
+        visitLoop(*op, state);
+      } else if (op->is(Opcode::If)) {
+        Unsynchronized other = state;
+        visit(op->region(0), state);
+        visit(op->region(1), other);
+        state.merge(other);
+      } else {
+        visitPlain(*op, state);
+      }
+    }
+  }
+
+ private:
+  // The barriers that the loop needs for itself come first. What raced with the code before it waits outside.
+  void visitLoop(Op& loop, Unsynchronized& state) {
+    auto iterate = [&](Unsynchronized from) {
+      Unsynchronized exits;
+      for (const Block* region : loop.regions()) {
+        visit(*region, from);
+        exits.merge(from);
+      }
+      return exits;
+    };
+    if (settled_.insert(&loop).second) {
+      Unsynchronized last = iterate({});
+      for (GlobalUse& use : last.global) use.isFromLastIteration = true;
+      iterate(last);
+    }
+    const bool wasProbing = std::exchange(isProbing_, true), hadRace = std::exchange(sawRace_, false);
+    Unsynchronized exits = iterate(state);
+    isProbing_ = wasProbing;
+    if (std::exchange(sawRace_, hadRace)) {
+      synchronize(loop, state);
+      if (!isProbing_) exits = iterate(state);
+    }
+    state.merge(exits);
+  }
+
+  void visitPlain(Op& op, Unsynchronized& state) {
+    std::vector<SharedUse> uses = sharedUses(op);
+    if (!onlyCompletes(op) && (racesInShared(uses, state) || racesInGlobal(op, state))) synchronize(op, state);
+
+    // An op with scratch writes it, passes a barrier of its own, and reads it.
+    const bool hasScratch = op.hasAttr("scratch");
+    if (hasScratch) uses[0].kind = SharedUse::Kind::Read;
+    if (hasScratch || op.is(Opcode::Barrier)) state = {};
+    for (const SharedUse& use : uses) Unsynchronized::add(state.shared, use);
+    if (op.hasAny(Reads | Writes) && !hasScratch) Unsynchronized::add(state.global, {&op});
+  }
+
+  void synchronize(Op& before, Unsynchronized& state) {
+    sawRace_ = true;
+    if (isProbing_) return;
+    Builder::before(before).op(Opcode::Barrier, {});
+    state = {};
+  }
+
+  static bool racesInShared(const std::vector<SharedUse>& uses, const Unsynchronized& state) {
+    return std::ranges::any_of(uses, [&](const SharedUse& later) {
+      return std::ranges::any_of(state.shared, [&](const SharedUse& earlier) { return race(earlier, later); });
+    });
+  }
+
+  bool racesInGlobal(const Op& op, const Unsynchronized& state) const {
+    return op.hasAny(Reads | Writes) &&
+           std::ranges::any_of(state.global, [&](const GlobalUse& earlier) { return mustOrder(earlier, op); });
+  }
+
+  // One program's accesses take effect in order. Through one argument, that needs a barrier unless each element stays
+  // on its thread. Two arguments are taken to be apart or to coincide, so that equal layouts are enough there.
+  bool mustOrder(const GlobalUse& use, const Op& later) const {
+    const Op& earlier = *use.op;
+    const Value *first = pointerOf(earlier), *second = pointerOf(later);
+    const bool bothWrite = earlier.hasAny(Writes) && later.hasAny(Writes);
+    if (bothWrite && first->type.isScalar() && second->type.isScalar()) return false;
+    // One thread takes or frees a lock for the whole program.
+    if (hasOrder(later, "release") || hasOrder(earlier, "acquire")) return true;
+    if (!earlier.hasAny(Writes) && !later.hasAny(Writes)) return false;
+
+    const auto &layout = first->type.layout, &otherLayout = second->type.layout;
+    const bool sameThreads = layout && otherLayout && *layout == *otherLayout && (bothWrite || copyMask(*layout) == 0);
+    if (roots_.mayShareArgument(first, second)) return !sameThreads || first != second;
+    return !sameThreads && !later.hasAny(Writes) && !use.isFromLastIteration && !later.is(Opcode::CopyAsync);
+  }
+
+  const PointerRoots roots_;
+  std::unordered_set<const Op*> settled_;
+  bool isProbing_ = false, sawRace_ = false;
+};
+
+// Each writer fences, and the barrier that follows carries that to the readers.
+void fenceWritesForDots(const Function& function) {
+  std::unordered_set<const Value*> readByDots;
+  const std::vector<Op*> ops = function.walk();
+  for (const Op* op : ops) {
+    for (Value* operand : op->operands()) {
+      if (op->is(Opcode::DotAsync) && operand->type.isBuffer()) readByDots.insert(allocationOf(operand));
+    }
+  }
+  for (Op* op : ops) {
+    if (op->is(Opcode::WriteShared) && readByDots.contains(op->operand(0)))
+      Builder::after(*op).op(Opcode::ProxyFence, {});
+  }
+}
+
+}  // namespace
+
+void insertBarriers(Function& function, Schedule&) {
+  fenceWritesForDots(function);
+  Unsynchronized state;
+  BarrierPlacer(function).visit(function.body(), state);
+}
+
+}  // namespace tegula

@@ -1,0 +1,34 @@
+// The passes that take every GPU decision, in the order in which they run. Each is the file of its name.
+#pragma once
+
+#include "launch/plan.h"
+#include "layout/shared_access.h"
+#include "target/target.h"
+
+namespace tegula {
+
+class Function;
+
+inline constexpr int kMostStages = 16;
+
+// What the passes are given, and the plan that they fill in.
+struct Schedule {
+  const Target& target;
+  int numWarps;
+  int numStages;                 // for a loop that asks for no number of its own
+  int stageLimit = kMostStages;  // for any loop; lowered until the kernel fits in shared memory
+  LaunchPlan plan;
+  int deepestRing = 0;
+
+  Transfer sharedWrite() const { return target.hasStoreMatrix ? Transfer::Write : Transfer::WriteWithoutMatrices; }
+};
+
+void stageOperands(Function& function, Schedule& schedule);
+void pipelineLoops(Function& function, Schedule& schedule);
+void assignLayouts(Function& function, Schedule& schedule);
+void chooseWidths(Function& function, Schedule& schedule);
+void placeDotWaits(Function& function, Schedule& schedule);
+void allocateShared(Function& function, Schedule& schedule);
+void insertBarriers(Function& function, Schedule& schedule);
+
+}  // namespace tegula
