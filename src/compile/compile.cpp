@@ -3,9 +3,12 @@
 #include <algorithm>
 
 #include "analysis/dead_code.h"
+#include "ir/builder.h"
 #include "ir/text.h"
 #include "ir/verify.h"
 #include "opt/passes.h"
+#include "ptx/emit.h"
+#include "schedule/passes.h"
 
 namespace tegula {
 namespace {
@@ -14,6 +17,7 @@ namespace {
 struct Job {
   Function& function;
   const CompileOptions& options;
+  Schedule* schedule = nullptr;  // for the GPU's passes
 };
 
 struct Pass {
@@ -26,6 +30,13 @@ template <void (*kRun)(Function&)>
 void onFunction(Job& job) {
   kRun(job.function);
 }
+
+template <void (*kRun)(Function&, Schedule&)>
+void onSchedule(Job& job) {
+  kRun(job.function, *job.schedule);
+}
+
+constexpr bool kRequired = true;
 
 constexpr Pass kTilePasses[] = {
     {"simplify", onFunction<simplify>},
@@ -40,6 +51,14 @@ constexpr Pass kTilePasses[] = {
     {"fold-accumulators", onFunction<foldAccumulators>},
     {"fuse-floats", [](Job& job) { job.options.fuseFloats ? fuseFloats(job.function) : void(); }},
     {"remove-dead-code", onFunction<removeDeadCode>},
+};
+
+constexpr Pass kGpuPasses[] = {
+    {"stage-operands", onSchedule<stageOperands>, kRequired},   {"pipeline-loops", onSchedule<pipelineLoops>},
+    {"assign-layouts", onSchedule<assignLayouts>, kRequired},   {"choose-widths", onSchedule<chooseWidths>, kRequired},
+    {"place-dot-waits", onSchedule<placeDotWaits>, kRequired},   // needs every use, conversions too
+    {"allocate-shared", onSchedule<allocateShared>, kRequired},  // a buffer lives until its last dot's wait
+    {"insert-barriers", onSchedule<insertBarriers>, kRequired},  // needs the buffers' offsets
 };
 
 // The input was valid, so what the verifier finds now is our own mistake.
@@ -63,11 +82,28 @@ void runPasses(std::span<const Pass> passes, Job& job) {
 
 const Pass& passNamed(std::string_view name) {
   std::vector<std::string_view> names;
-  for (const Pass& pass : kTilePasses) {
-    if (pass.name == name) return pass;
-    if (std::ranges::count(names, pass.name) == 0) names.push_back(pass.name);
+  for (const auto passes : {std::span<const Pass>(kTilePasses), std::span<const Pass>(kGpuPasses)}) {
+    for (const Pass& pass : passes) {
+      if (pass.name == name) return pass;
+      if (std::ranges::count(names, pass.name) == 0) names.push_back(pass.name);
+    }
   }
   throw UserError(nullptr, "there is no pass '$0'", name).help("the passes are " + join(names));
+}
+
+Schedule startSchedule(const Function& function, const Target& target, const CompileOptions& options) {
+  const int threads = options.numWarps * kWarpSize;
+  if (threads > kMaxThreadsPerBlock) throw OutOfResources(function.loc, "threads", threads, kMaxThreadsPerBlock);
+  Schedule schedule{target, options.numWarps, options.numStages};
+  LaunchPlan& plan = schedule.plan;
+  plan.entry = entryName(function);
+  plan.threads = threads;
+  plan.cooperative = options.cooperative;
+  plan.dependentLaunch = options.dependentLaunch;
+  for (const Value* parameter : function.parameters()) {
+    plan.parameters.push_back({parameter->name, parameter->type.elementBytes()});
+  }
+  return schedule;
 }
 
 }  // namespace
@@ -79,14 +115,30 @@ void optimize(Function& function, const CompileOptions& options) {
   runPasses(kTilePasses, job);
 }
 
-GpuProgram lowerForGpu(const Function& tile, const Target& target, const CompileOptions& /*options*/) {
-  throw UserError(tile.loc, "this build cannot compile for $0", target.name);
+GpuProgram lowerForGpu(const Function& tile, const Target& target, const CompileOptions& options) {
+  for (int stageLimit = kMostStages;;) {
+    const std::unique_ptr<Function> function = clone(tile);
+    Schedule schedule = startSchedule(tile, target, options);
+    schedule.stageLimit = stageLimit;
+    Job job{*function, options, &schedule};
+    runPasses(kGpuPasses, job);
+
+    const LaunchPlan& plan = schedule.plan;
+    if (plan.sharedBytes <= target.sharedBytesPerBlock) {
+      return {print(*function), emitPtx(*function, target, plan, options.maxRegisters), plan};
+    }
+    if (schedule.deepestRing == 0) {
+      throw OutOfResources(tile.loc, "shared memory", plan.sharedBytes, target.sharedBytesPerBlock);
+    }
+    stageLimit = schedule.deepestRing - 1;
+  }
 }
 
-void runPass(std::string_view name, Function& function, const Target& /*target*/, const CompileOptions& options) {
+void runPass(std::string_view name, Function& function, const Target& target, const CompileOptions& options) {
   const Pass& pass = passNamed(name);
   verify(function);
-  Job job{function, options};
+  Schedule schedule = startSchedule(function, target, options);
+  Job job{function, options, &schedule};
   pass.run(job);
   verifyAfter(pass, function, true);
 }

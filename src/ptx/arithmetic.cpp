@@ -1,0 +1,144 @@
+// Elementwise arithmetic, comparisons and selection.
+#include "ptx/ops.h"
+#include "support/bits.h"
+
+namespace tegula::ptx {
+namespace {
+
+bool isComparison(const Op& op) { return opTable()[int(op.opcode)].signature.ends_with("-> Mask"); }
+
+std::string floatInstruction(const Op& op) {
+  const std::string flush = op.intAttr("flush") != 0 ? ".ftz" : "";
+  const std::string& mode = op.textAttr("mode");
+  switch (op.opcode) {
+    case Opcode::Add: return "add.rn";  // naming the rounding keeps ptxas from fusing
+    case Opcode::Sub: return "sub.rn";
+    case Opcode::Mul: return "mul.rn";
+    case Opcode::Fma: return "fma.rn";
+    case Opcode::Min: return op.intAttr("propagate_nan") != 0 && op.type().dtype != DType::F64 ? "min.NaN" : "min";
+    case Opcode::Max: return op.intAttr("propagate_nan") != 0 && op.type().dtype != DType::F64 ? "max.NaN" : "max";
+    case Opcode::Abs: return "abs";
+    case Opcode::Neg: return "neg";
+    case Opcode::DivExact: return "div.rn";
+    case Opcode::SqrtExact: return "sqrt.rn";
+    case Opcode::DivFast: return "div.full" + flush;
+    case Opcode::SqrtFast: return "sqrt.approx" + flush;
+    case Opcode::RsqrtFast: return "rsqrt.approx" + flush;
+    case Opcode::Exp2Fast: return "ex2.approx" + flush;
+    case Opcode::Log2Fast: return "lg2.approx" + flush;
+    case Opcode::Round:
+      return format("cvt.$0.$1",
+                    mode == "even"   ? "rni"
+                    : mode == "zero" ? "rzi"
+                    : mode == "down" ? "rmi"
+                                     : "rpi",
+                    op.type().dtype);
+    case Opcode::Eq: return "setp.eq";
+    case Opcode::Ne: return "setp.neu";
+    case Opcode::Lt: return "setp.lt";
+    case Opcode::Le: return "setp.le";
+    default: TEGULA_UNREACHABLE("not an op on floats");
+  }
+}
+
+Reg applyInstruction(Writer& ptx, Width width, const std::string& instruction, const Regs& x) {
+  if (x.size() == 1) return ptx.pure(width, "$0 $d, $1;", instruction, x[0]);
+  if (x.size() == 2) return ptx.pure(width, "$0 $d, $1, $2;", instruction, x[0], x[1]);
+  return ptx.pure(width, "$0 $d, $1, $2, $3;", instruction, x[0], x[1], x[2]);
+}
+
+Reg floatElement(Writer& ptx, const Op& op, const std::string& instruction, const Regs& x) {
+  const Reg result = applyInstruction(ptx, widthOf(op.type().dtype), instruction, x);
+  if (op.type().dtype != DType::F64 || op.intAttr("propagate_nan") == 0) return result;
+  const Reg eitherNan = ptx.pure(Width::Pred, "setp.nan.f64 $d, $0, $1;", x[0], x[1]);
+  return select(ptx, eitherNan, constant(Width::B64, int64_t(lowMask(63))), result);
+}
+
+// PTX reads the count as a u32, and clamps it to the width.
+Reg shiftElement(Writer& ptx, const Op& op, Reg value, Reg count) {
+  const DType dtype = op.type().dtype;
+  const bool isLogical = op.is(Opcode::Shl) || !isSigned(dtype);
+  if (count.isConstant() && uint64_t(count.offset) < uint64_t(bitsIn(value.width)) && isLogical) {
+    return shift(ptx, value, int(op.is(Opcode::Shl) ? count.offset : -count.offset));
+  }
+  if (count.width == Width::B64) count = truncate(ptx, ptx.pure(Width::B64, "min.u64 $d, $0, 64;", count));
+  if (op.is(Opcode::Shl))
+    return ptx.pure(value.width, "shl.b$0 $d, $1, $2;", bitsIn(value.width), value, number(count));
+  return ptx.pure(value.width, "shr.$0 $d, $1, $2;", suffixOf(dtype), value, number(count));
+}
+
+Reg integerElement(Emitter& e, const Op& op, const Regs& x) {
+  Writer& ptx = e.ptx;
+  const DType dtype = op.operand(0)->type.dtype;
+  auto wrapped = [&](Reg result) { return e.packer.wrap(result, dtype); };
+  auto binary = [&](const char* name, DType as) {
+    return ptx.pure(x[0].width, "$0.$1 $d, $2, $3;", name, suffixOf(as), x[0], number(x[1]));
+  };
+  switch (op.opcode) {
+    case Opcode::Add: return wrapped(add(ptx, x[0], x[1]));
+    case Opcode::Sub: return wrapped(subtract(ptx, x[0], x[1]));
+    case Opcode::Mul: return wrapped(multiply(ptx, x[0], x[1]));
+    case Opcode::Div: return wrapped(binary("div", dtype));
+    case Opcode::Rem: return binary("rem", dtype);
+    case Opcode::MulHigh: return binary("mul.hi", integerType(bitWidth(dtype), false));
+    case Opcode::And: return bitAnd(ptx, x[0], x[1]);
+    case Opcode::Or: return bitOr(ptx, x[0], x[1]);
+    case Opcode::Xor: return bitXor(ptx, x[0], x[1]);
+    case Opcode::Shl: return wrapped(shiftElement(ptx, op, x[0], x[1]));
+    case Opcode::Shr: return shiftElement(ptx, op, x[0], x[1]);
+    case Opcode::Min: return binary("min", dtype);
+    case Opcode::Max: return binary("max", dtype);
+    case Opcode::Abs:
+      return isSigned(dtype) ? wrapped(ptx.pure(x[0].width, "abs.$0 $d, $1;", suffixOf(dtype), x[0])) : x[0];
+    case Opcode::Eq:
+    case Opcode::Ne:
+    case Opcode::Lt:
+    case Opcode::Le: return compare(ptx, opTable()[int(op.opcode)].text, isSigned(dtype), x[0], x[1]);
+    default: TEGULA_UNREACHABLE("not an op on integers");
+  }
+}
+
+Reg addPointer(Writer& ptx, const Op& op, Reg pointer, Reg offset) {
+  const int scale = byteSize(op.type().dtype);
+  if (offset.width == Width::B64) return add(ptx, pointer, multiply(ptx, offset, constant(Width::B64, scale)));
+  return addScaled(ptx, pointer, offset, isSigned(op.operand(1)->type.dtype), scale);
+}
+
+Regs operandsAt(const std::vector<Tile>& operands, size_t i) {
+  Regs x;
+  for (const Tile& operand : operands) x.push_back(operand[i]);
+  return x;
+}
+
+}  // namespace
+
+void emitArithmetic(Emitter& e, const Op& op) {
+  const DType dtype = op.operand(0)->type.dtype;
+  const bool onFloats = isFloat(dtype) && !op.is(Opcode::AddPtr);
+  const size_t count = e[op.operand(0)].size();
+  const bool inPairs = onFloats && isFloat16(dtype) && count > 1 && !isComparison(op);
+  const std::string instruction = onFloats ? format("$0.$1$2", floatInstruction(op), dtype, inPairs ? "x2" : "") : "";
+  std::vector<Tile> operands;
+  for (const Value* operand : op.operands())
+    operands.push_back(inPairs ? e.packer.pack(e[operand], dtype) : e[operand]);
+
+  const size_t repeats = registerOf(e.layoutOf(op.result()), op.intAttr("repeats"));
+  Tile result;
+  for (size_t i = 0; i < operands[0].size(); ++i) {
+    const Regs x = operandsAt(operands, i);
+    if ((i & repeats) != 0 && !inPairs) {
+      result.push_back(result[i & ~repeats]);
+    } else if (op.is(Opcode::Select)) {
+      result.push_back(select(e.ptx, x[0], x[1], x[2]));
+    } else if (op.is(Opcode::AddPtr)) {
+      result.push_back(addPointer(e.ptx, op, x[0], x[1]));
+    } else if (inPairs) {
+      result.push_back(applyInstruction(e.ptx, Width::B32, instruction, x));
+    } else {
+      result.push_back(onFloats ? floatElement(e.ptx, op, instruction, x) : integerElement(e, op, x));
+    }
+  }
+  e.bind(op.result(), inPairs ? e.packer.unpack(result, dtype, count) : result);
+}
+
+}  // namespace tegula::ptx

@@ -1,0 +1,112 @@
+// Conversions between number types.
+#include "ptx/ops.h"
+
+namespace tegula::ptx {
+namespace {
+
+constexpr double kLargestFloat8E5 = 57344;
+
+const char* pairSuffix(DType float8) { return float8 == DType::F8E4 ? "e4m3x2" : "e5m2x2"; }
+
+Reg betweenIntegers(Emitter& e, Reg x, DType from, DType to) {
+  if (widthOf(to) == Width::B64) return x.width == Width::B64 ? x : extend(e.ptx, x, isSigned(from));
+  const bool fits = bitWidth(from) < bitWidth(to) && (isSigned(to) || !isSigned(from));
+  return fits ? x : e.packer.wrap(x.width == Width::B64 ? truncate(e.ptx, x) : x, to);
+}
+
+Reg floatToInteger(Emitter& e, Reg x, DType from, DType to) {
+  Reg result;
+  if (bitWidth(to) < 32) {
+    const Reg half = e.ptx.pure(Width::B16, "cvt.rzi.$016.$1 $d, $2;", isSigned(to) ? "s" : "u", toText(from), x);
+    result = e.packer.wrap(e.packer.fromHalf(half), to);
+  } else {
+    result = e.ptx.pure(widthOf(to), "cvt.rzi.$0.$1 $d, $2;", suffixOf(to), toText(from), x);
+  }
+  // Where either side has 64 bits, the hardware turns NaN into the sign bit.
+  if (from != DType::F64 && bitWidth(to) != 64) return result;
+  return select(e.ptx, e.ptx.pure(Width::Pred, "setp.nan.$0 $d, $1, $1;", toText(from), x), constantOf(to, 0), result);
+}
+
+Reg convertElement(Emitter& e, Reg x, DType from, DType to, const char* rounding) {
+  if (from == to) return x;
+  if (from == DType::I1) return select(e.ptx, x, constantOf(to, isFloat(to) ? floatBits(to, 1) : 1), constantOf(to, 0));
+  if (isInteger(from) && isInteger(to)) return betweenIntegers(e, x, from, to);
+  if (isFloat16(from) && to != DType::F32) {
+    return convertElement(e, convertNumber(e, x, from, DType::F32), DType::F32, to, rounding);
+  }
+  if (isInteger(to)) return floatToInteger(e, x, from, to);
+  const bool isExact = isFloat(from) && bitWidth(from) < bitWidth(to);
+  return e.ptx.pure(widthOf(to), "cvt$0.$1.$2 $d, $3;", isExact ? "" : rounding, toText(to), suffixOf(from), x);
+}
+
+// An e5m2 is the high byte of an f16.
+Reg truncateToFloat8E5(Emitter& e, Reg x, DType from) {
+  auto bound = [](double value) { return constantOf(DType::F16, floatBits(DType::F16, value)); };
+  Reg half = convertElement(e, x, from, DType::F16, ".rz");
+  half = e.ptx.pure(Width::B16, "min.NaN.f16 $d, $0, $1;", half, bound(kLargestFloat8E5));
+  half = e.ptx.pure(Width::B16, "max.NaN.f16 $d, $0, $1;", half, bound(-kLargestFloat8E5));
+  return shift(e.ptx, e.packer.fromHalf(half), -8);
+}
+
+bool convertsPairs(DType from, DType to) {
+  return isFloat8(from) || isFloat8(to) || (from == DType::F32 && isFloat16(to));
+}
+
+Regs convertPair(Emitter& e, const Regs& pair, DType from, DType to, const char* rounding) {
+  Writer& ptx = e.ptx;
+  if (isFloat8(from)) {
+    const Reg both = e.packer.toHalf(e.packer.pack(pair, from)[0]);
+    Regs halves =
+        e.packer.unpack(Regs{ptx.pure(Width::B32, "cvt.rn.f16x2.$0 $d, $1;", pairSuffix(from), both)}, DType::F16, 2);
+    for (Reg& half : halves) half = convertNumber(e, half, DType::F16, to);
+    return halves;
+  }
+  Reg both;
+  if (!isFloat8(to)) {
+    both = ptx.pure(Width::B32, "cvt$0.$1x2.f32 $d, $2, $3;", rounding, toText(to), pair[1], pair[0]);
+  } else if (from == DType::F32) {
+    both = e.packer.fromHalf(
+        ptx.pure(Width::B16, "cvt.rn.satfinite.$0.f32 $d, $1, $2;", pairSuffix(to), pair[1], pair[0]));
+  } else {
+    both = e.packer.fromHalf(
+        ptx.pure(Width::B16, "cvt.rn.satfinite.$0.f16x2 $d, $1;", pairSuffix(to), e.packer.pack(pair, from)[0]));
+  }
+  return e.packer.unpack(Regs{both}, to, 2);
+}
+
+}  // namespace
+
+Reg convertNumber(Emitter& e, Reg number, DType from, DType to) {
+  return isFloat8(from) ? convertPair(e, {number, number}, from, to, "")[0]
+                        : convertElement(e, number, from, to, ".rn");
+}
+
+void emitCast(Emitter& e, const Op& op) {
+  const DType from = op.operand(0)->type.dtype, to = op.type().dtype;
+  const bool truncates = op.intAttr("toward_zero") != 0;
+  const char* rounding = truncates ? ".rz" : ".rn";
+  const Tile& source = e[op.operand(0)];
+  Tile result;
+  if (truncates && to == DType::F8E5) {
+    for (const Reg x : source) result.push_back(truncateToFloat8E5(e, x, from));
+  } else if (convertsPairs(from, to) && from != to) {
+    for (size_t i = 0; i < source.size(); i += 2) {
+      for (const Reg x : convertPair(e, {source[i], source[(i + 1) % source.size()]}, from, to, rounding))
+        result.push_back(x);
+    }
+    result.resize(source.size());
+  } else {
+    for (const Reg x : source) result.push_back(convertElement(e, x, from, to, rounding));
+  }
+  e.bind(op.result(), result);
+}
+
+void emitBitcast(Emitter& e, const Op& op) {
+  const DType from = heldAs(op.operand(0)->type), to = heldAs(op.type());
+  const Tile& source = e[op.operand(0)];
+  Regs words = e.packer.pack(source, from);
+  if (words[0].width == Width::B16) words[0] = e.packer.fromHalf(words[0]);
+  e.bind(op.result(), e.packer.unpack(words, to, source.size()));
+}
+
+}  // namespace tegula::ptx

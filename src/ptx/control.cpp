@@ -1,0 +1,152 @@
+// Branches and loops. A value that leaves a region has fixed registers, which each way out assigns.
+#include <algorithm>
+#include <unordered_set>
+
+#include "ptx/ops.h"
+#include "support/bits.h"
+
+namespace tegula::ptx {
+namespace {
+
+class Variables {
+ public:
+  Variables(Emitter& e, const Op& op) : e_(e), op_(op) {
+    for (const Value* result : op.results()) {
+      const DType dtype = heldAs(result->type);
+      const size_t count = e.layoutOf(result).registerCount();
+      e.variables[result] = isPacked(result) ? e.packer.freshWords(dtype, count) : e.ptx.fresh(widthOf(dtype), count);
+    }
+  }
+
+  // All at once: a source may be another of the variables.
+  void assign(const std::vector<Tile>& tiles) const {
+    std::vector<std::pair<Reg, Reg>> moves;
+    std::unordered_set<int> overwritten;
+    for (const Value* result : op_.results()) {
+      const Tile& tile = tiles[result->index()];
+      const Regs sources = isPacked(result) ? e_.packer.pack(tile, result->type.dtype) : tile;
+      for (size_t i = 0; i < sources.size(); ++i) {
+        const Reg source = sources[i].isConstant() ? sources[i] : e_.ptx.plain(sources[i]);
+        moves.emplace_back(e_.variables[result][i], source);
+        overwritten.insert(e_.ptx.storageOf(moves.back().first));
+      }
+    }
+    for (auto& [variable, source] : moves) {
+      const int storage = e_.ptx.storageOf(source);
+      if (storage == e_.ptx.storageOf(variable) || !overwritten.contains(storage)) continue;
+      const Reg saved = e_.ptx.fresh(source.width);
+      e_.ptx.assign(saved, source);
+      source = saved;
+    }
+    for (const auto& [variable, source] : moves) e_.ptx.assign(variable, source);
+  }
+
+  void assignInitial() const {
+    std::vector<Tile> initial;
+    for (const Value* operand : std::span(op_.operands()).last(op_.results().size())) initial.push_back(e_[operand]);
+    assign(initial);
+  }
+
+  // Makes the last of `values` stand for what the variables hold now.
+  void bind(std::span<Value* const> values) const {
+    for (const Value* result : op_.results()) {
+      Regs held = e_.variables[result];
+      for (Reg& reg : held) reg = e_.ptx.rewritten(reg);
+      if (isPacked(result)) held = e_.packer.unpack(held, result->type.dtype, e_.layoutOf(result).registerCount());
+      e_.bind(values.last(op_.results().size())[result->index()], held);
+    }
+  }
+
+ private:
+  static bool isPacked(const Value* value) { return isFloat16(heldAs(value->type)); }
+
+  Emitter& e_;
+  const Op& op_;
+};
+
+void branch(Emitter& e, Reg condition, const std::string& label) {
+  e.ptx.effect("$0bra$1 $2;", guard(condition), e.divergentRegions > 0 ? "" : ".uni", label);
+}
+
+// What is hoisted out of an outer loop would hold registers all through the inner one.
+bool isInnermost(const Op& loop) {
+  return std::ranges::none_of(loop.regions(), [](const Block* region) {
+    return std::ranges::any_of(region->walk(),
+                               [](const Op* op) { return op->is(Opcode::For) || op->is(Opcode::While); });
+  });
+}
+
+}  // namespace
+
+void emitIf(Emitter& e, const Op& op) {
+  const Variables results(e, op);
+  const std::string otherwise = e.ptx.newLabel(), end = e.ptx.newLabel();
+  branch(e, negate(e.ptx, e.scalar(op.operand(0))), otherwise);
+  for (const Block* region : op.regions()) {
+    const bool isFirst = region == &op.region(0);
+    e.ptx.openScope();
+    results.assign(e.emitBlock(*region));
+    if (isFirst) branch(e, truth(true), end);
+    e.ptx.closeScope();
+    e.ptx.effect("$0:", isFirst ? otherwise : end);
+  }
+  results.bind(op.results());
+}
+
+void emitFor(Emitter& e, const Op& op) {
+  const Reg start = e.scalar(op.operand(0)), stop = e.scalar(op.operand(1)), step = e.scalar(op.operand(2));
+  auto isInRange = [&](Reg index) {
+    return op.intAttr("down") != 0 ? compare(e.ptx, "lt", true, stop, index) : compare(e.ptx, "lt", true, index, stop);
+  };
+  const Variables carried(e, op);
+  carried.assignInitial();
+  const Reg counter = e.ptx.fresh(start.width), isEmpty = negate(e.ptx, isInRange(start));
+  e.ptx.assign(counter, start);
+  const std::string top = e.ptx.newLabel(), end = e.ptx.newLabel();
+
+  e.ptx.openScope(isInnermost(op));
+  if (!isEmpty.is(0)) branch(e, isEmpty, end);
+  e.ptx.effect("$0:", top);
+  if (op.intAttr("unroll") <= 1) e.ptx.effect(".pragma \"nounroll\";");
+  const int zeros = std::countr_zero(e.ptx.possibleBits(start) | e.ptx.possibleBits(step));
+  const Reg index = e.ptx.knowing(e.ptx.rewritten(counter), ~lowMask(zeros));
+  e.bind(op.region().argument(0), {index});
+  carried.bind(op.region().arguments());
+  carried.assign(e.emitBlock(op.region()));
+  e.ptx.assign(counter, add(e.ptx, index, step));
+  branch(e, isInRange(e.ptx.rewritten(counter)), top);
+  // ptxas serializes the dots if a path on which none ran joins before their last wait.
+  if (op.next()->is(Opcode::DotWait)) emitOp(e, *op.next());
+  e.ptx.closeScope();
+  e.ptx.effect("$0:", end);
+  carried.bind(op.results());
+}
+
+void emitWhile(Emitter& e, const Op& op) {
+  const Variables carried(e, op);
+  carried.assignInitial();
+  const std::string top = e.ptx.newLabel(), end = e.ptx.newLabel();
+  e.ptx.openScope(isInnermost(op));
+  e.ptx.effect("$0:", top);
+  carried.bind(op.region(0).arguments());
+  branch(e, negate(e.ptx, e.emitBlock(op.region(0))[0][0]), end);
+  carried.bind(op.region(1).arguments());
+  carried.assign(e.emitBlock(op.region(1)));
+  branch(e, truth(true), top);
+  e.ptx.closeScope();
+  e.ptx.effect("$0:", end);
+  carried.bind(op.results());
+}
+
+void emitMap(Emitter& e, const Op& op) {
+  std::vector<Tile> results(op.results().size());
+  for (size_t i = 0; i < e[op.operand(0)].size(); ++i) {
+    Regs arguments;
+    for (const Value* operand : op.operands()) arguments.push_back(e[operand][i]);
+    const Regs yielded = e.call(op.region(), arguments);
+    for (size_t j = 0; j < yielded.size(); ++j) results[j].push_back(yielded[j]);
+  }
+  for (const Value* result : op.results()) e.bind(result, results[result->index()]);
+}
+
+}  // namespace tegula::ptx

@@ -1,0 +1,133 @@
+// Printing and assertions, through the driver's own functions.
+#include <algorithm>
+
+#include "ptx/ops.h"
+#include "support/bits.h"
+
+namespace tegula::ptx {
+namespace {
+
+// Its generic address.
+Reg stringConstant(Emitter& e, const std::string& text) {
+  std::vector<int> bytes;
+  for (const unsigned char letter : text) bytes.push_back(letter);
+  bytes.push_back(0);
+  const std::string name = format("__tegula_text_$0", toHex(std::hash<std::string>()(text)));
+  e.declare(format(".global .align 1 .b8 $0[$1] = {$2};", name, bytes.size(), join(bytes)));
+  return e.ptx.pure(Width::B64, "cvta.global.u64 $d, $0;", name);
+}
+
+void call(Emitter& e, const char* function, bool returns, const Regs& arguments) {
+  std::vector<std::string> names, declared;
+  e.ptx.effect("{");
+  for (const Reg argument : arguments) {
+    names.push_back(format("__tegula_argument_$0", names.size()));
+    declared.push_back(format(".param .b$0 $1", bitsIn(argument.width), names.back()));
+    e.ptx.effect("$0;", declared.back());
+    e.ptx.effect("st.param.b$0 [$1], $2;", bitsIn(argument.width), names.back(), argument);
+  }
+  const char* result = ".param .b32 __tegula_result";
+  if (returns) e.ptx.effect("$0;", result);
+  e.ptx.effect("call $0$1, ($2);", returns ? "(__tegula_result), " : "", function, join(names));
+  e.ptx.effect("}");
+  e.declare(format(".extern .func $0$1($2);", returns ? format("($0) ", result) : "", function, join(declared)));
+}
+
+// Runs the code that is emitted during its life only where `condition` holds.
+class Conditional {
+ public:
+  Conditional(Emitter& e, Reg condition) : ptx_(e.ptx), end_(e.ptx.newLabel()) {
+    ptx_.effect("$0bra $1;", guard(negate(ptx_, condition)), end_);
+    ptx_.openScope();
+  }
+  Conditional(const Conditional&) = delete;
+  ~Conditional() {
+    ptx_.closeScope();
+    ptx_.effect("$0:", end_);
+  }
+
+ private:
+  Writer& ptx_;
+  std::string end_;
+};
+
+void printLine(Emitter& e, const std::string& pattern, Regs values) {
+  for (const char* axis : {"z", "y", "x"})
+    values.insert(values.begin(), e.ptx.pure(Width::B32, "mov.u32 $d, %ctaid.$0;", axis));
+  const Reg buffer = e.ptx.fresh(Width::B64);
+  e.ptx.effect("{");
+  e.ptx.effect(".local .align 8 .b8 __tegula_printed[$0];", 8 * values.size());
+  int64_t offset = 0;
+  for (const Reg value : values) {
+    offset = alignUp(offset, bitsIn(value.width) / 8);
+    e.ptx.effect("st.local.b$0 [__tegula_printed+$1], $2;", bitsIn(value.width), offset, value);
+    offset += bitsIn(value.width) / 8;
+  }
+  e.ptx.effect("cvta.local.u64 $0, __tegula_printed;", output(buffer));
+  call(e, "vprintf", true, {stringConstant(e, "pid (%u, %u, %u)" + pattern + "\n"), buffer});
+  e.ptx.effect("}");
+}
+
+std::string escaped(const std::string& text) {
+  std::string pattern;
+  for (const char letter : text) pattern.append(letter == '%' ? 2 : 1, letter);
+  return pattern;
+}
+
+// The conversion that prints an element, and the element as that takes it.
+std::pair<std::string, Reg> printable(Emitter& e, Reg element, const Type& type, bool hex) {
+  const DType dtype = heldAs(type);
+  const char* size = bitWidth(dtype) == 64 ? "ll" : "";
+  if (isFloat(dtype) && !hex) return {"%f", convertNumber(e, element, dtype, DType::F64)};
+  if (element.width == Width::Pred) element = convertNumber(e, element, dtype, DType::U32);
+  if (element.width == Width::B16) element = e.packer.fromHalf(element);
+  if (!hex && !type.isPointer) return {format("%$0$1", size, isSigned(dtype) ? 'i' : 'u'), element};
+  const Reg bits = bitAnd(e.ptx, element, constant(element.width, int64_t(lowMask(bitWidth(dtype)))));
+  return {format("0x%0$0$1x", hex ? std::max(bitWidth(dtype) / 4, 1) : 1, size), bits};
+}
+
+void printTile(Emitter& e, const Op& op, const Value* value, const std::string& label) {
+  const Shape& shape = value->type.shape;
+  const Conditional ifOwner(e, e.isOwner(e.layoutOf(value)));
+  std::vector<std::string> fields;
+  std::vector<Tile> coordinates;
+  for (int axis = 0; axis < int(shape.size()); ++axis) {
+    fields.push_back(format("%$0u", toText(shape[axis] - 1).size()));
+    coordinates.push_back(e.coordinates(*value->type.layout, shape, axis));
+  }
+  for (size_t i = 0; i < e[value].size(); ++i) {
+    const auto [conversion, element] = printable(e, e[value][i], value->type, op.intAttr("hex") != 0);
+    Regs values;
+    for (const Tile& along : coordinates) values.push_back(along[i]);
+    values.push_back(element);
+    printLine(e, format(" idx ($0)$1$2", join(fields), label, conversion), values);
+  }
+}
+
+}  // namespace
+
+void emitPrint(Emitter& e, const Op& op) {
+  const std::string prefix = escaped(op.textAttr("prefix"));
+  if (op.operands().empty()) {
+    const Conditional ifFirst(e, compare(e.ptx, "eq", false, e.threadId(), word(0)));
+    printLine(e, prefix, {});
+  }
+  for (size_t i = 0; i < op.operands().size(); ++i) {
+    printTile(e, op, op.operand(i), op.operands().size() > 1 ? format("$0(operand $1) ", prefix, i) : prefix);
+  }
+}
+
+void emitAssert(Emitter& e, const Op& op) {
+  Reg holds = truth(true);
+  for (const Reg element : e[op.operand(0)]) holds = bitAnd(e.ptx, holds, element);
+  if (holds.is(1)) return;
+  const Conditional ifFailed(e, bitAnd(e.ptx, negate(e.ptx, holds), e.isOwner(e.layoutOf(op.operand(0)))));
+  // A call anywhere in a kernel makes ptxas serialize its wgmma.
+  if (e.hasAsyncDots) return e.ptx.effect("trap; // assertion failed");
+  const SourcePlace place = op.loc ? *op.loc : SourcePlace{};
+  call(e, "__assertfail", false,
+       {stringConstant(e, op.textAttr("message")), stringConstant(e, place.file), word(place.line),
+        stringConstant(e, op.function().name), constant(Width::B64, 1)});
+}
+
+}  // namespace tegula::ptx

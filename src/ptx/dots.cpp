@@ -1,0 +1,195 @@
+// Dots: by FMA, by mma.sync and by wgmma.
+#include "layout/hardware.h"
+#include "ptx/exchange.h"
+#include "ptx/ops.h"
+#include "support/bits.h"
+
+namespace tegula::ptx {
+namespace {
+
+constexpr int kDepthBytes = 32;  // of one tensor-core instruction
+constexpr int64_t kWidestInstruction = 256;
+
+class Operand {
+ public:
+  Operand(const Op& dot, DotSide side)
+      : value(dot.operand(int(side))),
+        type(value->type),
+        depth(depthAxis(side, type.shape)),
+        across(side == DotSide::A ? depth - 1 : depth + 1),
+        fromAccumulator_(accumulatorToOperand(side, dot.type().shape, type.shape)) {}
+
+  // The element at `k` of the row or column that the accumulator's element `index` needs.
+  uint32_t indexFor(uint32_t index, int64_t k) const { return fromAccumulator_(index) | indexAt(type.shape, depth, k); }
+
+  int64_t depthOfStep() const { return kDepthBytes / type.elementBytes(); }
+  int64_t extent() const { return type.shape[depth]; }
+
+  std::string suffix() const {
+    switch (type.dtype) {
+      case DType::F32: return "tf32";
+      case DType::F8E4: return "e4m3";
+      case DType::F8E5: return "e5m2";
+      case DType::I8: return "s8";
+      default: return toText(type.dtype);
+    }
+  }
+
+  // The words of one instruction: each holds neighbours along K; an A has a second row, 8 below; then the second half.
+  Regs fragment(Emitter& e, uint32_t index, int64_t k) const {
+    Bases within = bitsOf(indexAt(type.shape, depth, 4 / type.elementBytes() - 1));
+    if (across < depth) within.push_back(indexAt(type.shape, across, 8));
+    within.push_back(indexAt(type.shape, depth, depthOfStep() / 2));
+    return e.packer.pack(groupAt(e[value], *type.layout, indexFor(index, k), within), type.dtype);
+  }
+
+  const Value* value;
+  const Type& type;
+  const int depth, across;
+
+ private:
+  IndexMap fromAccumulator_;
+};
+
+// A tile in shared memory as wgmma is told of it.
+class Descriptors {
+ public:
+  Descriptors(Emitter& e, const Operand& operand, const Layout& accumulator)
+      : e_(e), operand_(operand), offsets_(byteOffsets(*operand.type.layout, operand.type.elementBytes())) {
+    const Type& type = operand.type;
+    const Slabs slabs = slabsOf(*type.layout, type.shape, type.elementBytes());
+    isTransposed = slabs.axis != operand.depth;
+
+    Bases groups = accumulator.warps;
+    groups[0] = groups[1] = 0;  // the four warps of a group give the same descriptor
+    for (uint32_t& basis : groups) basis = offsetOf(basis, 0) / 16;
+    const Reg buffer = e.scalar(operand.value);
+    const uint32_t nextSlab = xorOf(offsets_, indexAt(type.shape, slabs.axis, slabs.bytes / type.elementBytes()));
+    low_ = add(e.ptx, shift(e.ptx, bitAnd(e.ptx, buffer.base(), word(0x3FFFF)), -4), e.warpPart(groups))
+               .plus(buffer.offset / 16 + (int64_t(nextSlab / 16) << 16));
+    const int64_t swizzle = 8 - log2Ceil(slabs.bytes);  // 1 for 128 bytes, 2 for 64, 3 for 32
+    high_ = word(8 * slabs.bytes / 16 | swizzle << 30);
+  }
+
+  Reg at(uint32_t index, int64_t k) const {
+    return e_.ptx.pure(Width::B64, "mov.b64 $d, {$0, $1};", low_.plus(offsetOf(index, k) / 16), high_);
+  }
+
+  bool isTransposed;
+
+ private:
+  uint32_t offsetOf(uint32_t index, int64_t k) const { return xorOf(offsets_, operand_.indexFor(index, k)); }
+
+  Emitter& e_;
+  const Operand& operand_;
+  Bases offsets_;
+  Reg low_, high_;
+};
+
+// The accumulator's registers of one instruction that is `columns` wide. Where the tile is too small, some are 0.
+Bases accumulatorBits(const Shape& shape, int64_t columns) {
+  const int n = int(shape.size()) - 1;
+  Bases within{indexAt(shape, n, 1), indexAt(shape, n - 1, 8)};
+  for (int64_t column = 8; column < columns; column *= 2) within.push_back(indexAt(shape, n, column));
+  return within;
+}
+
+// The registers that a wgmma updates, holding the start unless that is zero.
+Tile accumulatorRegisters(Emitter& e, const Op& dot, bool startsFromZero) {
+  const Value* start = dot.operand(2);
+  const Op* earlier = start->definedBy(Opcode::DotAsync);
+  Tile registers;
+  if (dot.hasAttr("carried")) {
+    registers = e.variables.at(dot.parent()->result(dot.intAttr("carried")));
+  } else if (earlier && start->users().size() == 1 && earlier->block() == dot.block()) {
+    registers = e[start];
+  } else {
+    registers = e.ptx.fresh(Width::B32, e[start].size());
+  }
+  for (size_t i = 0; i < registers.size() && !startsFromZero; ++i) e.ptx.assign(registers[i], e[start][i]);
+  return registers;
+}
+
+std::string wgmmaOptions(DType dtype, const std::optional<Descriptors>& a, const Descriptors& b) {
+  if (dtype == DType::I8) return "";
+  if (!isFloat16(dtype)) return ", 1, 1";
+  return a ? format(", 1, 1, $0, $1", int(a->isTransposed), int(b.isTransposed))
+           : format(", 1, 1, $0", int(b.isTransposed));
+}
+
+}  // namespace
+
+void emitDotScalar(Emitter& e, const Op& op) {
+  const Layout& layout = *op.type().layout;
+  const Operand a(op, DotSide::A), b(op, DotSide::B);
+  auto reader = [&](const Operand& operand, DotSide side) {
+    const Type& type = operand.type;
+    const Layout needed = operandLayout(DotUnit::Fma, side, layout, op.type().shape, type.shape, type.elementBytes());
+    return SharedTile(e, e.scalar(operand.value), *type.layout, needed, type.dtype, Transfer::Read);
+  };
+  SharedTile left = reader(a, DotSide::A), right = reader(b, DotSide::B);
+  const std::string instruction = isFloat(op.type().dtype) ? "fma.rn." + toText(op.type().dtype) : "mad.lo.s32";
+  const Bases indices = groupStarts(layout, {});
+  Tile sums = e[op.operand(2)];
+  for (int64_t k = 0; k < a.extent(); ++k) {
+    for (size_t i = 0; i < sums.size(); ++i) {
+      const Reg x = left.at(a.indexFor(indices[i], k)), y = right.at(b.indexFor(indices[i], k));
+      sums[i] = e.ptx.pure(sums[i].width, "$0 $d, $1, $2, $3;", instruction, x, y, sums[i]);
+    }
+  }
+  e.bind(op.result(), sums);
+}
+
+void emitDotWarp(Emitter& e, const Op& op) {
+  const Layout& layout = *op.type().layout;
+  const Operand a(op, DotSide::A), b(op, DotSide::B);
+  const std::string instruction = format("mma.sync.aligned.m16n8k$0.row.col.$1.$2.$3.$1", a.depthOfStep(),
+                                         suffixOf(op.type().dtype), a.suffix(), b.suffix());
+  const Bases within = accumulatorBits(op.type().shape, 8);
+  Tile sums = e[op.operand(2)];
+  for (int64_t k = 0; k < a.extent(); k += a.depthOfStep()) {
+    for (const uint32_t start : groupStarts(layout, within)) {
+      const Regs next = e.ptx.fresh(Width::B32, 4);
+      e.ptx.compute("$0 $1, $2, $3, $4;", instruction, output(next), a.fragment(e, start, k), b.fragment(e, start, k),
+                    groupAt(sums, layout, start, within));
+      setGroup(sums, layout, start, within, next);
+    }
+  }
+  e.bind(op.result(), sums);
+}
+
+void emitDotAsync(Emitter& e, const Op& op) {
+  const Layout& layout = *op.type().layout;
+  const Shape& shape = op.type().shape;
+  const Operand a(op, DotSide::A), b(op, DotSide::B);
+  const int64_t columns =
+      std::min(shape[1] >> std::popcount(maskOf(layout.warps) & axisMask(shape, 1)), kWidestInstruction);
+  const Bases within = accumulatorBits(shape, columns);
+  const bool startsFromZero = constantBits(op.operand(2)) == 0;
+  Tile sums = accumulatorRegisters(e, op, startsFromZero);
+
+  std::optional<Descriptors> left;
+  if (a.type.isBuffer()) left.emplace(e, a, layout);
+  const Descriptors right(e, b, layout);
+
+  // No register that a wgmma reads may be written after the fence.
+  std::vector<std::vector<Arg>> steps;
+  for (int64_t k = 0; k < a.extent(); k += a.depthOfStep()) {
+    for (const uint32_t start : groupStarts(layout, within)) {
+      Regs operand = left ? Regs{left->at(start, k)} : a.fragment(e, start, k);
+      for (Reg& held : operand) held = e.ptx.plain(held);
+      steps.push_back({groupAt(sums, layout, start, within), oneOrVector(operand), right.at(start, k),
+                       e.ptx.plain(truth(k > 0 || !startsFromZero))});
+    }
+  }
+  const std::string pattern =
+      format("wgmma.mma_async.sync.aligned.m64n$0k$1.$2.$3.$4 $$0, $$1, $$2, $$3$5;", columns, a.depthOfStep(),
+             suffixOf(op.type().dtype), a.suffix(), b.suffix(), wgmmaOptions(a.type.dtype, left, right));
+  e.ptx.effect("wgmma.fence.sync.aligned;");
+  for (const std::vector<Arg>& step : steps) e.ptx.emit(pattern, step, true);
+  e.ptx.effect("wgmma.commit_group.sync.aligned;");
+  for (Reg& sum : sums) sum = e.ptx.rewritten(sum);
+  e.bind(op.result(), sums);
+}
+
+}  // namespace tegula::ptx

@@ -1,0 +1,133 @@
+#include "ptx/emit.h"
+
+#include <algorithm>
+#include <cctype>
+
+#include "ptx/ops.h"
+#include "support/bits.h"
+
+namespace tegula {
+namespace ptx {
+namespace {
+
+void emitSpecialRegister(Emitter& e, const Op& op, const char* name) {
+  const Reg value = e.ptx.pure(Width::B32, "mov.u32 $d, %$0.$1;", name, std::string(1, "xyz"[op.intAttr("axis")]));
+  e.bind(op.result(), {e.ptx.knowing(value, lowMask(31))});
+}
+
+void emitSlot(Emitter& e, const Op& op) {
+  const Reg offset = multiply(e.ptx, e.scalar(op.operand(1)), word(op.type().size() * op.type().elementBytes()));
+  e.bind(op.result(), {add(e.ptx, e.scalar(op.operand(0)), offset)});
+}
+
+std::string parameterName(const Value* parameter) { return format("__tegula_parameter_$0", parameter->index()); }
+
+void loadParameters(Emitter& e, const Function& function) {
+  for (const Value* parameter : function.parameters()) {
+    const DType dtype = heldAs(parameter->type);
+    const Regs words = e.packer.freshWords(dtype, 1);
+    e.ptx.compute("ld.param.b$0 $1, [$2];", 8 * byteSize(dtype), output(words[0]), parameterName(parameter));
+    const uint64_t zeros = lowMask(std::countr_zero(unsigned(function.divisorOf(parameter->index()))));
+    e.bind(parameter, {e.ptx.knowing(e.packer.unpack(words, dtype, 1)[0], ~zeros)});
+  }
+}
+
+std::string signature(const Function& function) {
+  std::string text;
+  for (const Value* parameter : function.parameters()) {
+    const bool isLast = parameter == function.parameters().back();
+    text += format(
+        "\n  .param .$0 $1$2",
+        parameter->type.isPointer ? "u64 .ptr .global .align 1" : format("b$0", 8 * parameter->type.elementBytes()),
+        parameterName(parameter), isLast ? "\n" : ",");
+  }
+  return text;
+}
+
+}  // namespace
+
+void emitOp(Emitter& e, const Op& op) {
+  switch (op.opcode) {
+    case Opcode::Const: return e.bind(op.result(), {constantOf(heldAs(op.type()), op.intAttr("bits"))});
+    case Opcode::Arange: return emitArange(e, op);
+    case Opcode::ProgramId: return emitSpecialRegister(e, op, "ctaid");
+    case Opcode::NumPrograms: return emitSpecialRegister(e, op, "nctaid");
+    // clang-format off
+    case Opcode::Splat: case Opcode::Broadcast: case Opcode::Reshape: case Opcode::Permute: case Opcode::Join:
+    case Opcode::Split:
+      return emitRearrange(e, op);
+    case Opcode::Add: case Opcode::Sub: case Opcode::Mul: case Opcode::Div: case Opcode::Rem: case Opcode::MulHigh:
+    case Opcode::And: case Opcode::Or: case Opcode::Xor: case Opcode::Shl: case Opcode::Shr: case Opcode::Min:
+    case Opcode::Max: case Opcode::Abs: case Opcode::Neg: case Opcode::Fma: case Opcode::DivExact:
+    case Opcode::SqrtExact: case Opcode::Round: case Opcode::DivFast: case Opcode::SqrtFast: case Opcode::RsqrtFast:
+    case Opcode::Exp2Fast: case Opcode::Log2Fast: case Opcode::Eq: case Opcode::Ne: case Opcode::Lt: case Opcode::Le:
+    case Opcode::Select: case Opcode::AddPtr:
+      return emitArithmetic(e, op);
+    // clang-format on
+    case Opcode::Cast: return emitCast(e, op);
+    case Opcode::Bitcast: return emitBitcast(e, op);
+    case Opcode::Hint:
+    case Opcode::View: return e.bind(op.result(), e[op.operand(0)]);
+    case Opcode::Load: return emitLoad(e, op);
+    case Opcode::Store: return emitStore(e, op);
+    case Opcode::Atomic:
+    case Opcode::AtomicCas: return emitAtomic(e, op);
+    case Opcode::Barrier: return e.barrier();
+    case Opcode::Reduce: return emitReduce(e, op);
+    case Opcode::Scan: return emitScan(e, op);
+    case Opcode::Map: return emitMap(e, op);
+    case Opcode::Histogram: return emitHistogram(e, op);
+    case Opcode::If: return emitIf(e, op);
+    case Opcode::For: return emitFor(e, op);
+    case Opcode::While: return emitWhile(e, op);
+    case Opcode::Print: return emitPrint(e, op);
+    case Opcode::Assert: return emitAssert(e, op);
+    case Opcode::Asm: return emitAsm(e, op);
+    case Opcode::Convert: return emitConvert(e, op);
+    case Opcode::Alloc: return e.bind(op.result(), {e.sharedAddress(op.intAttr("offset"))});
+    case Opcode::Slot: return emitSlot(e, op);
+    case Opcode::ReadShared: return emitReadShared(e, op);
+    case Opcode::WriteShared: return emitWriteShared(e, op);
+    case Opcode::GatherShared: return emitGather(e, op);
+    case Opcode::CopyAsync: return emitCopyAsync(e, op);
+    case Opcode::RingPublish: return e.ptx.effect("cp.async.commit_group;");
+    case Opcode::RingWait: return e.ptx.effect("cp.async.wait_group $0;", op.intAttr("pending"));
+    case Opcode::DotScalar: return emitDotScalar(e, op);
+    case Opcode::DotWarp: return emitDotWarp(e, op);
+    case Opcode::DotAsync: return emitDotAsync(e, op);
+    case Opcode::DotWait: return e.ptx.effect("wgmma.wait_group.sync.aligned $0;", op.intAttr("pending"));
+    case Opcode::ProxyFence: return e.ptx.effect("fence.proxy.async.shared::cta;");
+    case Opcode::Assume:
+    case Opcode::RingAcquire:  // the barriers derived from these two do their work
+    case Opcode::RingRelease:
+    case Opcode::Yield: return;
+    case Opcode::Dot:
+    case Opcode::Gather:
+    case Opcode::Libdevice: throw UserError(op.loc, "`$0` must be scheduled before it can become PTX", op.opcode);
+  }
+}
+
+}  // namespace ptx
+
+std::string entryName(const Function& function) {
+  std::string name = function.name;
+  std::ranges::replace_if(
+      name, [](unsigned char letter) { return letter > 127 || std::isalnum(letter) == 0; }, '_');
+  return name.size() < 2 || std::isdigit(name[0]) != 0 ? "kernel_" + name : name;
+}
+
+std::string emitPtx(const Function& function, const Target& target, const LaunchPlan& plan, int maxRegisters) {
+  ptx::Emitter emitter(function, target, plan.threads);
+  if (plan.sharedBytes > 0) emitter.declare(format(".extern .shared .align 1024 .b8 $0[];", ptx::kSharedSymbol));
+  ptx::loadParameters(emitter, function);
+  emitter.emitBlock(function.body());
+  emitter.ptx.effect("ret;");
+
+  const auto [body, files] = emitter.ptx.finish();
+  const std::string limit = maxRegisters > 0 ? format(".maxnreg $0\n", maxRegisters) : "";
+  return format(".version $0\n.target $1\n.address_size 64\n\n$2\n\n.visible .entry $3($4)\n.reqntid $5\n$6{\n$7}\n$8",
+                target.ptxVersion, target.ptxName, join(emitter.declarations, "\n"), plan.entry,
+                ptx::signature(function), plan.threads, limit, body, files);
+}
+
+}  // namespace tegula

@@ -1,0 +1,76 @@
+// What the emission of every op needs: the stream, each value's registers, and the thread's place in a layout.
+#pragma once
+
+#include "ir/ir.h"
+#include "layout/shared_access.h"
+#include "ptx/elements.h"
+#include "ptx/integers.h"
+#include "target/target.h"
+
+namespace tegula::ptx {
+
+inline constexpr const char* kSharedSymbol = "__tegula_shared";
+
+// A thread's part of a tile, by register number. A scalar has one register, and a buffer its address.
+using Tile = Regs;
+
+class Emitter {
+ public:
+  Emitter(const Function& function, const Target& target, int threads);
+
+  const Target& target;
+  const int threads;
+  const bool hasAsyncDots;
+  Writer ptx;
+  Packer packer{ptx};
+  std::vector<std::string> declarations;             // before the entry
+  std::unordered_map<const Value*, Regs> variables;  // of each carried value, by the loop's result
+  int divergentRegions = 0;                          // around the current op: those that run once for each element
+
+  const Tile& operator[](const Value* value) const { return tiles_[value->id()]; }
+  Reg scalar(const Value* value) const { return (*this)[value][0]; }
+  void bind(const Value* value, Tile tile) { tiles_[value->id()] = std::move(tile); }
+
+  // Every thread holds a copy of a scalar.
+  const Layout& layoutOf(const Value* value) const { return value->type.layout ? *value->type.layout : scalarLayout_; }
+  Transfer sharedWrite() const { return target.hasStoreMatrix ? Transfer::Write : Transfer::WriteWithoutMatrices; }
+
+  // Emits all but the yield, and returns what that yields.
+  std::vector<Tile> emitBlock(const Block& block);
+  // Runs a region of scalars on one element.
+  Regs call(const Block& region, const Regs& arguments);
+
+  void declare(const std::string& declaration);
+  void barrier() { ptx.effect("bar.sync 0;"); }
+
+  Reg threadId();
+  // The XOR of the bases that the bits of the thread's number choose.
+  Reg threadPart(const Bases& bases);
+  // The same for warps' bases alone, in a way that tells the assembler that all lanes agree.
+  Reg warpPart(const Bases& bases);
+  Reg threadBit(int bit);
+  Reg isOwner(const Layout& layout);
+  // Along `axis`, for each of the thread's registers.
+  Tile coordinates(const Layout& layout, const Shape& shape, int axis);
+
+  Reg sharedAddress(int64_t offset);
+  Reg scratchOf(const Op& op) { return sharedAddress(op.listAttr("scratch")[0]); }
+
+  // `mode` is "idx" or "bfly". All lanes must be active.
+  Reg shuffle(std::string_view mode, Reg value, Reg lane);
+
+ private:
+  Reg linear(Reg number, const Bases& bases);
+
+  std::vector<Tile> tiles_;  // by value id
+  Layout scalarLayout_;
+  Reg warpId_;
+};
+
+// The index of the first element of each group of a thread's registers, where a group spans the bits `within`.
+Bases groupStarts(const Layout& layout, const Bases& within);
+// The registers of the group that starts at `start`, in the order of `within`.
+Regs groupAt(const Tile& tile, const Layout& layout, uint32_t start, const Bases& within);
+void setGroup(Tile& tile, const Layout& layout, uint32_t start, const Bases& within, const Regs& group);
+
+}  // namespace tegula::ptx

@@ -1,0 +1,150 @@
+// Loads, stores, atomics and asynchronous copies.
+#include "ptx/exchange.h"
+#include "ptx/ops.h"
+
+namespace tegula::ptx {
+namespace {
+
+// The groups of a thread's elements that one instruction each serves.
+class Vectors {
+ public:
+  Vectors(Emitter& e, const Op& op, const Value* pointers, const Value* mask)
+      : e_(e), pointers_(pointers), mask_(mask), layout_(e.layoutOf(pointers)) {
+    if (op.hasAttr("width"))
+      within_ = bitsOf(indexAt(pointers->type.shape, int(op.intAttr("axis")), op.intAttr("width") - 1));
+    isActive_ = op.is(Opcode::Load) ? truth(true) : e.isOwner(layout_);
+  }
+
+  Bases starts() const { return groupStarts(layout_, within_); }
+  size_t count() const { return size_t(1) << within_.size(); }
+  DType dtype() const { return pointers_->type.dtype; }
+  int64_t bytes() const { return int64_t(count()) * byteSize(dtype()); }
+
+  Arg addressAt(uint32_t start) const { return address(e_[pointers_][registerOf(layout_, start)]); }
+  Reg maskAt(uint32_t start) const { return mask_ ? e_[mask_][registerOf(layout_, start)] : truth(true); }
+  Reg isActive() const { return isActive_; }
+  Reg runsAt(uint32_t start) const { return bitAnd(e_.ptx, isActive_, maskAt(start)); }
+
+  Regs wordsAt(uint32_t start, const Value* value) const {
+    const Regs elements = value ? groupAt(e_[value], layout_, start, within_) : Regs(count(), constantOf(dtype(), 0));
+    return e_.packer.pack(elements, dtype());
+  }
+
+  // Registers for a result, holding `fallback`, or zero, in case the instruction does not run.
+  Regs resultAt(uint32_t start, const Value* fallback) const {
+    Regs words = e_.packer.freshWords(dtype(), count());
+    if (runsAt(start).is(1)) return words;
+    const Regs initial = wordsAt(start, fallback);
+    for (size_t i = 0; i < words.size(); ++i) e_.ptx.assign(words[i], initial[i]);
+    return words;
+  }
+
+  void unpackInto(Tile& tile, uint32_t start, const Regs& words) const {
+    tile.resize(layout_.registerCount());
+    setGroup(tile, layout_, start, within_, e_.packer.unpack(words, dtype(), count()));
+  }
+
+ private:
+  Emitter& e_;
+  const Value *pointers_, *mask_;
+  const Layout& layout_;
+  Bases within_;
+  Reg isActive_;
+};
+
+// PTX takes only one of these.
+std::string policyOf(const Op& op) {
+  if (op.intAttr("volatile") != 0) return ".volatile.global";
+  if (op.hasAttr("cache")) return ".global." + op.textAttr("cache");
+  return op.hasAttr("evict") ? ".global.L1::evict_" + op.textAttr("evict") : ".global";
+}
+
+std::string atomicOperation(const Op& op, size_t count, size_t words) {
+  const DType dtype = op.type().dtype;
+  const std::string& kind = op.textAttr("kind");
+  const std::string vector = words > 1 ? format(".v$0", words) : "";
+  if (op.is(Opcode::AtomicCas)) return format("cas.b$0", bitWidth(dtype));
+  if (kind == "min" || kind == "max") return format("$0.$1", kind, suffixOf(dtype));
+  if (kind != "add") return format("$0.b$1", kind == "xchg" ? "exch" : kind, bitWidth(dtype));
+  if (isFloat16(dtype)) return format("add.noftz$0.$1$2", vector, dtype, count > 1 ? "x2" : "");
+  return isFloat(dtype) ? format("add$0.$1", vector, dtype) : format("add.u$0", bitWidth(dtype));
+}
+
+Regs compareAndSwap(Emitter& e, const Op& op, const Vectors& vectors, uint32_t start, const std::string& instruction) {
+  const bool isHalf = bitWidth(op.type().dtype) == 16 && isInteger(op.type().dtype);
+  auto operand = [&](size_t i) {
+    const Reg held = vectors.wordsAt(start, op.operand(i))[0];
+    return isHalf ? e.packer.toHalf(held) : held;
+  };
+  const Reg old = e.ptx.fresh(isHalf ? Width::B16 : widthOf(op.type().dtype));
+  e.ptx.effect("$0atom$1 $2, $3, $4, $5;", guard(vectors.isActive()), instruction, output(old),
+               vectors.addressAt(start), operand(1), operand(2));
+  return {isHalf ? e.packer.fromHalf(old) : old};
+}
+
+}  // namespace
+
+void emitLoad(Emitter& e, const Op& op) {
+  const Vectors vectors(e, op, op.operand(0), op.optionalOperand(1));
+  Tile result;
+  for (const uint32_t start : vectors.starts()) {
+    const Regs words = vectors.resultAt(start, op.optionalOperand(2));
+    const Arg args[] = {guard(vectors.runsAt(start)), policyOf(op), accessType(words, vectors.bytes()),
+                        output(oneOrVector(words)), vectors.addressAt(start)};
+    e.ptx.emit("$0ld$1$2 $3, $4;", args, !isRemovable(op));
+    vectors.unpackInto(result, start, words);
+  }
+  e.bind(op.result(), result);
+}
+
+void emitStore(Emitter& e, const Op& op) {
+  const Vectors vectors(e, op, op.operand(0), op.optionalOperand(2));
+  for (const uint32_t start : vectors.starts()) {
+    const Regs words = vectors.wordsAt(start, op.operand(1));
+    e.ptx.effect("$0st$1$2 $3, $4;", guard(vectors.runsAt(start)), policyOf(op), accessType(words, vectors.bytes()),
+                 vectors.addressAt(start), oneOrVector(words));
+  }
+}
+
+void emitAtomic(Emitter& e, const Op& op) {
+  const Vectors vectors(e, op, op.operand(0), op.is(Opcode::Atomic) ? op.optionalOperand(2) : nullptr);
+  const std::string& order = op.textAttr("order");
+  // `red` returns nothing, so it cannot acquire.
+  const bool reduces =
+      !op.result()->isUsed() && op.textAttr("kind") != "xchg" && (order == "relaxed" || order == "release");
+  Tile result;
+  for (const uint32_t start : vectors.starts()) {
+    const Regs words = vectors.wordsAt(start, op.operand(1));
+    const std::string instruction =
+        format(".$0.$1.global.$2", order, op.textAttr("scope"), atomicOperation(op, vectors.count(), words.size()));
+    const Arg runs = guard(vectors.runsAt(start));
+    if (op.is(Opcode::AtomicCas)) {
+      vectors.unpackInto(result, start, compareAndSwap(e, op, vectors, start, instruction));
+    } else if (reduces) {
+      e.ptx.effect("$0red$1 $2, $3;", runs, instruction, vectors.addressAt(start), oneOrVector(words));
+    } else {
+      const Regs old = vectors.resultAt(start, nullptr);
+      e.ptx.effect("$0atom$1 $2, $3, $4;", runs, instruction, output(oneOrVector(old)), vectors.addressAt(start),
+                   oneOrVector(words));
+      vectors.unpackInto(result, start, old);
+    }
+  }
+  const Layout& layout = e.layoutOf(op.result());
+  e.bind(op.result(),
+         op.hasAttr("scratch") ? exchange(e, e.scratchOf(op), {result}, {op.type()}, layout, layout)[0] : result);
+}
+
+void emitCopyAsync(Emitter& e, const Op& op) {
+  const Value *buffer = op.operand(0), *pointers = op.operand(1);
+  const Vectors vectors(e, op, pointers, op.optionalOperand(2));
+  SharedTile slot(e, e.scalar(buffer), *buffer->type.layout, *pointers->type.layout, vectors.dtype(), Transfer::Read);
+  const char* cache = vectors.bytes() == 16 && op.textAttr("cache") != "ca" ? "cg" : "ca";  // only 16 bytes can skip L1
+  for (const uint32_t start : vectors.starts()) {
+    const Reg mask = vectors.maskAt(start);
+    e.ptx.effect(mask.is(1) ? "$0cp.async.$1.shared.global $2, $3, $4;" : "$0cp.async.$1.shared.global $2, $3, $4, $5;",
+                 guard(vectors.isActive()), cache, address(slot.addressOf(start)), vectors.addressAt(start),
+                 vectors.bytes(), negate(e.ptx, mask));
+  }
+}
+
+}  // namespace tegula::ptx
