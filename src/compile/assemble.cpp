@@ -14,7 +14,7 @@
 #include "support/error.h"
 #include "support/files.h"
 
-extern char** environ;  // NOLINT(readability-redundant-declaration): not every unistd.h has it
+extern char** environ;
 
 namespace tegula {
 namespace {

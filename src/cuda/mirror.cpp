@@ -10,7 +10,7 @@ namespace {
 
 constexpr uintptr_t kAlignment = 256;  // of the driver's allocations
 
-void* hostPointer(uintptr_t address) { return reinterpret_cast<void*>(address); }  // NOLINT(performance-no-int-to-ptr)
+void* hostPointer(uintptr_t address) { return reinterpret_cast<void*>(address); }
 
 std::vector<std::pair<uintptr_t, uintptr_t>> mergedRanges(std::span<const HostStorage> storages) {
   std::vector<std::pair<uintptr_t, uintptr_t>> ranges, merged;

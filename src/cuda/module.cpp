@@ -10,7 +10,7 @@ namespace {
 constexpr size_t kLogBytes = 16 * 1024;
 
 // The driver takes an option's number in the place of a pointer.
-void* asOption(size_t number) { return reinterpret_cast<void*>(number); }  // NOLINT(performance-no-int-to-ptr)
+void* asOption(size_t number) { return reinterpret_cast<void*>(number); }
 
 bool refusesImage(Result result) {
   return result == kInvalidImage || result == kNoBinaryForGpu || result == kInvalidPtx ||

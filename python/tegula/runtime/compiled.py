@@ -90,7 +90,7 @@ class CompiledKernel:
     def metadata(self) -> Any:
         """The options, with `threads`, bytes of `shared` memory and the number of `guards` from the launch plan."""
         plan = self._native.plan(self._variant)
-        return Metadata(*(self.name, self.hash, self.device, *plan, *self.options))
+        return Metadata._make((self.name, self.hash, self.device, *plan, *self.options))
 
     @property
     def report(self) -> str:

@@ -1,0 +1,54 @@
+# Each target sets up what it needs, in .venv and build. Only a C++20 compiler and Python 3.10 or later are assumed.
+PYTHON ?= python3
+BUILD_OPTIONS ?=
+PYTEST_OPTIONS ?=
+
+VENV := $(CURDIR)/.venv
+PIP := "$(VENV)/bin/python" -m pip install --quiet --disable-pip-version-check
+export PATH := $(VENV)/bin:$(PATH)
+CONFIGURE := cmake -S . -B build -G Ninja --log-level=WARNING -DPython_EXECUTABLE="$(VENV)/bin/python" $(BUILD_OPTIONS)
+
+.PHONY: build demo test lint clean
+
+# The package is installed in place: python/tegula is what `import tegula` finds, and the build puts the extension there.
+.venv/base: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(PIP) 'nanobind>=3.1,<4' numpy
+	cmake --version 2>/dev/null | grep -qE 'version (3\.(2[2-9]|[3-9][0-9])|[4-9])' || $(PIP) cmake
+	command -v ninja >/dev/null || $(PIP) ninja
+	$(PIP) --editable . --config-settings wheel.cmake=false
+	touch $@
+
+.venv/test: .venv/base
+	$(PIP) pytest hypothesis ml_dtypes
+	touch $@
+
+# Formatters are pinned, since each version formats a little differently.
+.venv/lint: .venv/base
+	$(PIP) clang-format==14.0.6 ruff==0.17.8 mypy==2.5.0
+	touch $@
+
+build: .venv/base
+	$(CONFIGURE)
+	cmake --build build --target _core
+
+demo: build
+	"$(VENV)/bin/python" examples/demo.py
+
+test: .venv/test
+	$(CONFIGURE) -DTEGULA_TESTS=ON
+	cmake --build build
+	ctest --test-dir build --output-on-failure --parallel $$(getconf _NPROCESSORS_ONLN)
+	"$(VENV)/bin/python" -m pytest -q $(PYTEST_OPTIONS)
+
+# The mock driver needs NVIDIA's header, so it is in no CMake target and clang-tidy cannot read it.
+lint: .venv/lint
+	$(CONFIGURE) -DTEGULA_TESTS=ON
+	git ls-files '*.cpp' '*.h' | xargs "$(VENV)/bin/clang-format" --dry-run --Werror
+	"$(VENV)/bin/ruff" format --check
+	"$(VENV)/bin/ruff" check
+	"$(VENV)/bin/mypy"
+	git ls-files 'src/*.cpp' 'tests/unit/*.cpp' | xargs -n 4 -P $$(getconf _NPROCESSORS_ONLN) clang-tidy -p build --quiet
+
+clean:
+	rm -rf build python/tegula/_core.*.so

@@ -1,0 +1,231 @@
+// A stand-in for libcuda with two GPUs, which hands each launch to the test. It is written against NVIDIA's header, so
+// Tegula's own declarations must agree with that for anything to work.
+#include <cuda.h>
+
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+#include <string>
+
+struct CUctx_st {
+  int device;
+};
+
+struct CUmod_st {
+  CUcontext context;
+  bool fromPtx;
+};
+
+struct CUfunc_st {
+  CUmod_st module;
+  std::string name;
+  int dynamicSharedLimit = 48 * 1024;
+};
+
+struct MockLaunch {
+  const char* name;
+  void** parameters;
+  CUstream stream;
+  unsigned grid[3], block[3], shared;
+  int device, fromPtx, cooperative, dependent;
+};
+
+extern "C" {
+int (*mock_on_launch)(const MockLaunch*) = nullptr;
+int mock_refuses_cubins = 0;
+int mock_shared_limit = 227 * 1024;
+int mock_loads = 0;
+int mock_allocations = 0;
+}
+
+namespace {
+
+constexpr int kPinned = -1;
+
+struct Memory {
+  size_t bytes;
+  int device;
+};
+
+CUctx_st contexts[] = {{0}, {1}};
+thread_local CUcontext current = nullptr;
+std::map<CUdeviceptr, Memory> memories;
+
+const Memory* memoryAt(CUdeviceptr address, size_t bytes = 1) {
+  auto found = memories.upper_bound(address);
+  if (found == memories.begin()) return nullptr;
+  --found;
+  return address + bytes <= found->first + found->second.bytes ? &found->second : nullptr;
+}
+
+}  // namespace
+
+extern "C" void mock_register(CUdeviceptr address, size_t bytes, int device) { memories[address] = {bytes, device}; }
+
+// Presents the host tensors behind another DLPack exchange table as tensors of GPU 0.
+extern "C" void* mock_exchange_table(void** real) {
+  static void* table[7];
+  static int (*view)(void*, int32_t*);
+  std::memcpy(table, real, sizeof table);
+  view = reinterpret_cast<decltype(view)>(real[5]);
+  table[5] = reinterpret_cast<void*>(+[](void* object, int32_t* tensor) {
+    const int result = view(object, tensor);
+    tensor[2] = 2, tensor[3] = 0;
+    return result;
+  });
+  table[6] = reinterpret_cast<void*>(+[](int32_t type, int32_t device, uintptr_t* stream) {
+    *stream = 0x5000 + 16 * type + device;
+    return 0;
+  });
+  return table;
+}
+
+CUresult cuInit(unsigned flags) { return flags == 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE; }
+
+CUresult cuGetErrorName(CUresult error, const char** name) {
+  *name = error == CUDA_ERROR_LAUNCH_FAILED ? "CUDA_ERROR_LAUNCH_FAILED" : "CUDA_ERROR_OTHER";
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorString(CUresult /*error*/, const char** text) { return *text = "the mock says no", CUDA_SUCCESS; }
+CUresult cuDeviceGetCount(int* count) { return *count = 2, CUDA_SUCCESS; }
+
+CUresult cuDeviceGet(CUdevice* device, int ordinal) {
+  *device = ordinal;
+  return ordinal >= 0 && ordinal < 2 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+}
+
+CUresult cuDeviceGetName(char* name, int size, CUdevice /*device*/) {
+  return std::snprintf(name, size, "Mock H100"), CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice /*device*/) {
+  switch (attribute) {
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return *value = 9, CUDA_SUCCESS;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return *value = 0, CUDA_SUCCESS;
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return *value = 132, CUDA_SUCCESS;
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return *value = mock_shared_limit, CUDA_SUCCESS;
+    default: return CUDA_ERROR_INVALID_VALUE;
+  }
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
+  return *context = &contexts[device], CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetCurrent(CUcontext* context) { return *context = current, CUDA_SUCCESS; }
+CUresult cuCtxSetCurrent(CUcontext context) { return current = context, CUDA_SUCCESS; }
+CUresult cuCtxSynchronize() { return current ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT; }
+
+CUresult cuCtxGetDevice(CUdevice* device) {
+  return current ? (*device = current->device, CUDA_SUCCESS) : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+CUresult cuModuleLoadDataEx(CUmodule* module, const void* image, unsigned count, CUjit_option* options, void** values) {
+  if (!current) return CUDA_ERROR_INVALID_CONTEXT;
+  const char* text = static_cast<const char*>(image);
+  const bool isPtx = std::strncmp(text, "\177ELF", 4) != 0;
+  if (isPtx && !std::strstr(text, ".entry")) return CUDA_ERROR_INVALID_PTX;
+  if (!isPtx && mock_refuses_cubins) return CUDA_ERROR_INVALID_IMAGE;
+  std::map<CUjit_option, void*> given;
+  for (unsigned i = 0; i < count; ++i) given[options[i]] = values[i];
+  if (isPtx) {
+    if (!given[CU_JIT_ERROR_LOG_BUFFER] || !given[CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES] || !given[CU_JIT_LOG_VERBOSE] ||
+        !given[CU_JIT_GENERATE_LINE_INFO]) {
+      return CUDA_ERROR_INVALID_VALUE;
+    }
+    std::snprintf(static_cast<char*>(given[CU_JIT_INFO_LOG_BUFFER]),
+                  reinterpret_cast<size_t>(given[CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES]), "assembled by the mock");
+  }
+  ++mock_loads;
+  *module = new CUmod_st{current, isPtx};
+  return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
+  return *function = new CUfunc_st{*module, name}, CUDA_SUCCESS;
+}
+
+CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction function) {
+  switch (attribute) {
+    case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: return *value = 512, CUDA_SUCCESS;
+    case CU_FUNC_ATTRIBUTE_NUM_REGS: return *value = 77, CUDA_SUCCESS;
+    case CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES: return *value = 12, CUDA_SUCCESS;
+    case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES: return *value = function->dynamicSharedLimit, CUDA_SUCCESS;
+    default: return CUDA_ERROR_INVALID_VALUE;
+  }
+}
+
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
+  if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) return CUDA_ERROR_INVALID_VALUE;
+  return function->dynamicSharedLimit = value, CUDA_SUCCESS;
+}
+
+CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr address) {
+  const Memory* memory = memoryAt(address);
+  if (!memory) return CUDA_ERROR_INVALID_VALUE;
+  if (attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL) return *static_cast<int*>(value) = memory->device, CUDA_SUCCESS;
+  if (attribute != CU_POINTER_ATTRIBUTE_DEVICE_POINTER || !current) return CUDA_ERROR_INVALID_CONTEXT;
+  if (memory->device != kPinned && memory->device != current->device) return CUDA_ERROR_INVALID_VALUE;
+  return *static_cast<CUdeviceptr*>(value) = address, CUDA_SUCCESS;
+}
+
+CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
+  if (!current || bytes == 0) return CUDA_ERROR_INVALID_VALUE;
+  *address = reinterpret_cast<CUdeviceptr>(std::aligned_alloc(256, (bytes + 255) / 256 * 256));
+  mock_register(*address, bytes, current->device);
+  ++mock_allocations;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemFree(CUdeviceptr address) {
+  if (!current || memories.erase(address) == 0) return CUDA_ERROR_INVALID_VALUE;
+  std::free(reinterpret_cast<void*>(address));
+  --mock_allocations;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t bytes) {
+  if (!current || !memoryAt(to, bytes)) return CUDA_ERROR_INVALID_VALUE;
+  return std::memcpy(reinterpret_cast<void*>(to), from, bytes), CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t bytes) {
+  if (!current || !memoryAt(from, bytes)) return CUDA_ERROR_INVALID_VALUE;
+  return std::memcpy(to, reinterpret_cast<void*>(from), bytes), CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** parameters, void** extra) {
+  if (function->module.context != current) return CUDA_ERROR_INVALID_HANDLE;
+  if (extra || int(config->sharedMemBytes) > function->dynamicSharedLimit) return CUDA_ERROR_INVALID_VALUE;
+  MockLaunch launch{function->name.c_str(),
+                    parameters,
+                    config->hStream,
+                    {config->gridDimX, config->gridDimY, config->gridDimZ},
+                    {config->blockDimX, config->blockDimY, config->blockDimZ},
+                    config->sharedMemBytes,
+                    current->device,
+                    function->module.fromPtx,
+                    0,
+                    0};
+  for (unsigned i = 0; i < config->numAttrs; ++i) {
+    const CUlaunchAttribute& attribute = config->attrs[i];
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE) {
+      launch.cooperative = attribute.value.cooperative;
+    } else if (attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) {
+      launch.dependent = attribute.value.programmaticStreamSerializationAllowed;
+    } else {
+      return CUDA_ERROR_INVALID_VALUE;
+    }
+  }
+  return mock_on_launch && mock_on_launch(&launch) != 0 ? CUDA_ERROR_LAUNCH_FAILED : CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned gridX, unsigned gridY, unsigned gridZ, unsigned blockX,
+                        unsigned blockY, unsigned blockZ, unsigned sharedBytes, CUstream stream, void** parameters,
+                        void** extra) {
+  const CUlaunchConfig config{gridX, gridY, gridZ, blockX, blockY, blockZ, sharedBytes, stream, nullptr, 0};
+  return cuLaunchKernelEx(&config, function, parameters, extra);
+}

@@ -1,0 +1,100 @@
+"""The stages of a kernel, and the disk cache that holds them."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tegula
+import tegula.language as tl
+from tegula.errors import PTXASError
+
+
+def fill(Out, value, N: tl.constexpr = 128):
+    tl.store(Out + tl.arange(0, N), value)
+
+
+@pytest.fixture(autouse=True)
+def on_the_simulator(monkeypatch, tmp_path):
+    monkeypatch.setenv("TEGULA_DEVICE", "sim")
+    monkeypatch.setenv("TEGULA_CACHE_DIR", str(tmp_path / "nested" / "cache"))
+
+
+def launch(**options):
+    """With a new jit function, which has nothing in memory."""
+    out = np.zeros(128, np.float32)
+    compiled = tegula.jit(fill, do_not_specialize=["Out"])[(1,)](out, 2.5, **options)
+    assert (out == 2.5).all()
+    return compiled
+
+
+def files_of(compiled):
+    return {path.suffix: path for path in Path(compiled.folder).iterdir()}
+
+
+def assembled(compiled):
+    try:
+        return compiled.asm["cubin"]
+    except PTXASError as error:
+        if "cannot find ptxas" in str(error):
+            pytest.skip("needs the ptxas of nvcc")
+        raise
+
+
+def test_warmup_gives_every_stage_without_a_gpu():
+    compiled = tegula.jit(fill).warmup(np.dtype(np.float32), 2.5, grid=(1,), num_warps=2)
+    assert ".entry fill" in compiled.asm["ptx"] and compiled.metadata.threads == 64
+    assert assembled(compiled).startswith(b"\x7fELF") and compiled.n_regs > 0 and compiled.n_spills == 0
+
+    files = files_of(compiled)
+    assert set(files) == {".tile", ".sched", ".ptx", ".cubin", ".json"}
+    assert all(files[f".{stage}"].read_text() == compiled.asm[stage] for stage in ("tile", "sched", "ptx"))
+    record = json.loads(files[".json"].read_text())
+    assert f"Used {compiled.n_regs} registers" in record["report"] and record["plan"]["threads"] == 64
+
+
+def test_a_second_compilation_writes_nothing():
+    first = launch()
+    assembled(first)
+    before = {path: path.stat().st_ino for path in files_of(first).values()}
+    second = launch()
+    assert second.asm["cubin"] == first.asm["cubin"] and second.metadata == first.metadata
+    assert {path: path.stat().st_ino for path in files_of(second).values()} == before
+
+
+def test_each_option_has_its_own_entry():
+    options = [{}, {"num_warps": 2}, {"num_stages": 2}, {"maxnreg": 64}, {"enable_fp_fusion": False}, {"launch_pdl": 1}]
+    assert len({launch(**each).folder for each in options}) == len(options)
+
+
+@pytest.mark.parametrize("stage", [".sched", ".ptx", ".json"])
+@pytest.mark.parametrize("damage", ["truncated", "edited", "foreign", "missing"])
+def test_a_damaged_entry_is_rebuilt(stage, damage):
+    path = files_of(launch())[stage]
+    good = path.read_text()
+    if damage == "missing":
+        path.unlink()
+    elif damage == "foreign":
+        path.write_text(files_of(launch(num_warps=1))[stage].read_text())
+    else:
+        path.write_text(good[: len(good) // 2] if damage == "truncated" else good.replace("128", "32"))
+    assert not path.exists() or path.read_text() != good
+    launch()
+    assert path.read_text() == good
+
+
+def test_a_cubin_of_another_assembler_is_not_served(monkeypatch, tmp_path):
+    assembled(launch())
+    other = tmp_path / "ptxas"
+    other.write_text("#!/bin/sh\necho out of order >&2\nexit 1\n")
+    other.chmod(0o700)
+    monkeypatch.setenv("TEGULA_PTXAS_PATH", str(other))
+    with pytest.raises(PTXASError, match=r"(?s)out of order.*the PTX is in .*fill\.ptx"):
+        launch().asm["cubin"]
+
+
+def test_a_cache_that_cannot_be_written_does_not_stop_the_run(monkeypatch, tmp_path):
+    (tmp_path / "file").write_text("")
+    monkeypatch.setenv("TEGULA_CACHE_DIR", str(tmp_path / "file" / "cache"))
+    assert not Path(launch().folder).exists()
