@@ -181,12 +181,17 @@ std::span<const Rule> allRules() {
   return rules;
 }
 
+Value* applyRule(const Rule& rule, Op& op) {
+  Bindings bindings{};
+  const Goal whole{&rule.from, op.result(), nullptr};
+  if (!rule.appliesTo(op.operands().back()->type) || !matches(&whole, bindings)) return nullptr;
+  Builder builder = Builder::before(op);
+  return build(rule.to, bindings, op.type(), builder);
+}
+
 Value* applyRules(Op& op) {
   for (const Rule* rule : rulesFor(op.opcode)) {
-    Bindings bindings{};
-    if (!rule->appliesTo(op.operands().back()->type) || !matchesOp(rule->from, op, nullptr, bindings)) continue;
-    Builder builder = Builder::before(op);
-    return build(rule->to, bindings, op.type(), builder);
+    if (Value* rewritten = applyRule(*rule, op)) return rewritten;
   }
   return nullptr;
 }

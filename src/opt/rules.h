@@ -35,7 +35,9 @@ struct Rule {
 
 std::span<const Rule> allRules();
 
-// Builds, before `op`, what the first rule that matches turns it into. Null if none does.
+// Builds, before `op`, what the rule turns it into. Null if the rule does not match.
+Value* applyRule(const Rule& rule, Op& op);
+// The same for the first of all rules that matches.
 Value* applyRules(Op& op);
 
 }  // namespace tegula

@@ -1,0 +1,126 @@
+#include "ir/verify.h"
+
+#include <gtest/gtest.h>
+
+#include "ir/text.h"
+
+namespace tegula {
+namespace {
+
+std::string verdictOn(const Function& function) {
+  try {
+    verify(function);
+  } catch (const UserError& error) {
+    return error.message();
+  }
+  return "valid";
+}
+
+std::unique_ptr<Function> withOps(std::string_view ops) {
+  return parse(format(R"(func @f(%i: i32, %f: f32, %h: f16, %e: f8e4, %m: i1, %p: *f32, %q: *i8) {
+    %is = splat %i : tile<8 x i32>
+    %fs = splat %f : tile<4x8 x f32>
+    %sq = splat %f : tile<8x8 x f32>
+    $0
+    yield
+  })",
+                      ops),
+               "f.tile");
+}
+
+struct Row {
+  std::string_view ops, verdict;
+};
+
+constexpr Row kRows[] = {
+    {"%r = add %f, %f", "valid"},
+    {"%r = add %i, %f", "'add' needs the signature 'N, N -> N', but has (i32, f32) -> (i32)"},
+    {"%r = add %m, %m", "signature"},
+    {"%r = add %e, %e", "signature"},
+    {"%r = add %p, %p", "signature"},
+    {"%r = add %i", "signature"},
+    {"%r = and %f, %f", "signature"},
+    {"%r = sqrt_exact %h", "signature"},
+    {"%r = select %m, %p, %p", "valid"},
+    {"%r = add %is, %i", "values of one shape"},
+    {"%r = program_id axis=0 : tile<2 x i32>", "scalars"},
+    {"%r = program_id axis=3 : i32", "an axis from 0 to 2, not 3"},
+    {"%r = program_id : i32", "lacks its attribute 'axis'"},
+    {"%r = abs %i fast=1", "no attribute 'fast'"},
+    {"%r = round %f mode=1", "must be a text"},
+    {"%r = round %f mode=\"ven\"", "must be one of even, zero, down, up"},
+    {"%r = arange start=2147483647 : tile<2 x i32>", "fit i32"},
+    {"%r = splat %is : tile<8 x i32>", "a scalar operand"},
+    {"%r = splat %i : tile<65536x65536 x i32>", "too many elements"},
+    {"%r = broadcast %is : tile<16 x i32>", "axes of extent 1"},
+    {"%r = reshape %is : tile<2x2 x i32>", "the result's size"},
+    {"%r = reshape %is : tile<2x4 x u32>", "one element type"},
+    {"%r = permute %fs order=[1, 1] : tile<8x8 x f32>", "each axis once"},
+    {"%r = permute %fs order=[1, 0] : tile<4x8 x f32>", "in that order"},
+    {"%r = join %i, %i : tile<2 x i32>", "two tiles"},
+    {"%r, %s = split %fs : tile<4 x f32>, tile<4 x f32>", "last axis of 2"},
+    {"%r = cast %i : i1", "other than i1"},
+    {"%r = cast %e : bf16", "opposite fp8"},
+    {"%r = cast %f toward_zero=1 : f8e4", "to truncate"},
+    {"%r = bitcast %p : u64", "valid"},
+    {"%r = bitcast %f : i16", "one width"},
+    {"%r = hint %fs multiple_of=[16]", "for each axis"},
+    {"%r = load %p, %m, %f : f32", "valid"},
+    {"%r = load %p : f16", "signature"},
+    {"store %p, %f, %i", "signature"},
+    {R"(%r = atomic %p, %f kind="min" order="relaxed" scope="gpu" : f32)", "integers"},
+    {"%r = dot %fs, %sq, %fs : tile<4x8 x f32>", "valid"},
+    {"%r = dot %fs, %fs, %fs : tile<4x8 x f32>", "shapes"},
+    {"%r = dot %is, %is, %is : tile<8 x i32>", "operands of one kind"},
+    {"%r = gather %fs, %is axis=0 : tile<8 x f32>", "source's rank"},
+    {"%r = histogram %fs : tile<8 x i32>", "i32 tiles"},
+    {"%r = reduce %is axis=0 : i32", "1 regions"},
+    {"%r = reduce %is axis=0 : i32 (%a: i32) {\nyield %a\n}", "must be (i32, i32), not (i32)"},
+    {"%r = scan %is axis=0 : i32 (%a: i32, %b: i32) {\nyield %a\n}", "results that match"},
+    {"%r = reduce %is axis=0 : i32 (%a: i32, %b: i32) {\nbarrier\nyield %a\n}", "'barrier' may not stand"},
+    {"%r = if %m : i32 {\nyield %i\n} else {\nyield %f\n}", "yielded values of 'if'"},
+    {"if %i {\nyield\n} else {\nyield\n}", "scalar i1"},
+    {"if %m {\nyield\n} else {\n}", "end in a yield"},
+    {"for %i, %i, %f (%k: i32) {\nyield\n}", "one integer type"},
+    {"%r = for %i, %i, %i, %f (%k: i32, %a: f32) {\nyield\n}", "must be (f32), not ()"},
+    {"%r = while %i (%a: i32) {\nyield %a\n} (%b: i32) {\nyield %b\n}", "must be (i1), not (i32)"},
+    {"yield", "the last op"},
+    {"%b = alloc anything=1 : buffer<2 of 8 x i32>\n%r = read_shared %b : tile<8 x i32>", "valid"},
+    {"%b = alloc : buffer<2 of 8 x i32>\n%r = abs %b", "not buffers"},
+    {"%r = read_shared %is : tile<8 x i32>", "a buffer"},
+    {"%r = convert %is : tile<8 x i32 {lanes [1, 2, 4, 0, 0]}>", "has no layout"},
+};
+
+TEST(Verify, NamesTheBrokenRule) {
+  for (const auto& [ops, wanted] : kRows) {
+    const std::string verdict = verdictOn(*withOps(ops));
+    EXPECT_NE(verdict.find(wanted), std::string::npos) << ops << "\n" << verdict;
+  }
+}
+
+TEST(Verify, ChecksLayouts) {
+  const auto verdict = [](std::string_view lanes) {
+    return verdictOn(*parse(format(R"(func @f() {
+      %a = arange start=0 : tile<4 x i32 {lanes [1, 2, 0, 0, 0]}>
+      %b = abs %a : tile<4 x i32 {lanes [$0]}>
+      yield
+    })",
+                                   lanes),
+                            "f.sched"));
+  };
+  EXPECT_EQ(verdict("1, 2, 0, 0, 0"), "valid");
+  EXPECT_TRUE(verdict("2, 1, 0, 0, 0").starts_with("'abs' needs values of one layout"));
+  EXPECT_TRUE(verdict("1, 1, 0, 0, 0").ends_with("does not suit it"));
+}
+
+TEST(Verify, ChecksDominance) {
+  const auto function = withOps("if %m {\n%a = abs %i\nyield\n} else {\nyield\n}\n%b = abs %i");
+  Op& user = *function->body().yield().previous();
+  for (Value* unseen : {user.previous()->region().first()->result(), user.result()}) {
+    user.setOperand(0, unseen);
+    EXPECT_TRUE(verdictOn(*function).starts_with("operand 0 of 'abs' is not defined before it"));
+  }
+}
+
+}  // namespace
+}  // namespace tegula
