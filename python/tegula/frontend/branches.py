@@ -18,7 +18,7 @@ from typing import Any
 from tegula.frontend.context import Misuse, describe
 from tegula.frontend.expressions import Evaluator
 from tegula.frontend.frames import EXIT, LIVE, ONLY_LIVE, RESULT, RETURN, Names, OpenBranch, Path, Undefined
-from tegula.frontend.values import are_same_leaf, can_be_dynamic, have_same_structure, leaves, rebuild
+from tegula.frontend.values import are_same_leaf, can_be_dynamic, can_merge, leaves, rebuild
 from tegula.language.tensors import tensor
 
 _ABSENT = Undefined("is assigned in only one arm of a run-time `if`", "give it a value before the `if`")
@@ -51,13 +51,6 @@ class _Merge:
                 self.else_values.append(None if y is _UNUSED else y)
                 self.labels.append(label)
         return lambda results: rebuild(model, (results[slots[i]] if i in slots else x for i, x in enumerate(kept)))
-
-
-def _can_merge(a: Any, b: Any) -> bool:
-    if not have_same_structure(a, b):
-        return False
-    pairs = zip(leaves(a), leaves(b), strict=True)
-    return all((can_be_dynamic(x) and can_be_dynamic(y)) or are_same_leaf(x, y) for x, y in pairs)
 
 
 class Branches(Evaluator):
@@ -146,9 +139,9 @@ class Branches(Evaluator):
                 names[name] = old
             elif type(a) is Undefined or type(b) is Undefined:
                 names[name] = a if type(a) is Undefined else b
-            elif a is _UNUSED or b is _UNUSED or (_can_merge(a, b) and (not is_new or self.have_same_types(a, b))):
+            elif a is _UNUSED or b is _UNUSED or (can_merge(a, b) and (not is_new or self.have_same_types(a, b))):
                 makers[name] = merge.add(label_of(name), a, b)
-            elif is_new:
+            elif name != RESULT:
                 names[name] = Undefined(
                     f"is {describe(a)} in one arm of a run-time `if`, but {describe(b)} in the other"
                 )
@@ -166,7 +159,7 @@ class Branches(Evaluator):
         self.builder.enter_arm(False)
         b = self.materialize(otherwise())
         self.builder.place = place
-        if not _can_merge(a, b):
+        if not can_merge(a, b):
             raise Misuse(f"a run-time condition cannot choose between {describe(a)} and {describe(b)}")
         merge = _Merge()
         make = merge.add("the conditional expression", a, b)

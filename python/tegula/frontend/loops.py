@@ -14,7 +14,7 @@ from typing import Any
 from tegula.frontend.branches import Branches, label_of
 from tegula.frontend.context import Misuse, OverflowUnchecked, WrongArgument, describe
 from tegula.frontend.frames import BREAK, CONTINUE, EXIT, LIVE, ONLY_LIVE, RESULT, RETURN, Names, Path, Undefined
-from tegula.frontend.values import are_same_leaf, can_be_dynamic, have_same_structure, leaves, map_leaves, rebuild
+from tegula.frontend.values import are_same_leaf, can_merge, leaves, map_leaves, rebuild
 from tegula.language import ranges
 from tegula.language.constants import normalize
 from tegula.language.tensors import tensor
@@ -61,6 +61,7 @@ class _Carried:
     def __init__(self, initial: Names) -> None:
         self.initial: Names = {}
         self.slots: list[tuple[str, int]] = []
+        self.lost: Names = {}  # changed in a way that cannot be carried, which is an error only if they are read
         for name, value in initial.items():
             self.add(name, value)
 
@@ -73,31 +74,29 @@ class _Carried:
 
     def place(self, values: Iterable[Any]) -> Names:
         by_slot = dict(zip(self.slots, values, strict=True))
-        return {
+        return self.lost | {
             name: rebuild(value, (by_slot.get((name, i), leaf) for i, leaf in enumerate(leaves(value))))
             for name, value in self.initial.items()
         }
 
-    def widen(self, after: Names) -> bool:
-        """Starts to carry the constants that the body changed. Returns whether there were any."""
-        count = len(self.slots)
-        for name, old in self.initial.items():
+    def revise(self, after: Names) -> bool:
+        """Takes in what the body did. Returns whether that differs from what it was built for."""
+        before = len(self.slots), len(self.lost)
+        for name, old in list(self.initial.items()):
             new = after[name]
-            if type(new) is Undefined:
-                raise Misuse(f"Loop-carried variable `{name}` {new.reason}", new.advice)
-            is_compatible = have_same_structure(old, new)
-            for i, (x, y) in enumerate(zip(leaves(old), leaves(new), strict=True) if is_compatible else ()):
-                if (name, i) in self.slots:
-                    is_compatible &= can_be_dynamic(y)
-                elif not are_same_leaf(x, y):
-                    is_compatible &= can_be_dynamic(x) and can_be_dynamic(y)
-                    self.slots.append((name, i))
-            if not is_compatible:
-                raise Misuse(
-                    f"Loop-carried variable {label_of(name)} is {describe(old)} before the loop, "
-                    f"but {describe(new)} at the end of its body"
-                )
-        return len(self.slots) > count
+            if type(new) is not Undefined and can_merge(old, new):
+                pairs = enumerate(zip(leaves(old), leaves(new), strict=True))
+                self.slots += [
+                    (name, i) for i, pair in pairs if (name, i) not in self.slots and not are_same_leaf(*pair)
+                ]
+                continue
+            change = f"is {describe(old)} before a run-time loop, but {describe(new)} at the end of its body"
+            if name == RESULT:
+                raise Misuse(f"{label_of(name)} {change}")
+            self.lost[name] = new if type(new) is Undefined else Undefined(change)
+            del self.initial[name]
+            self.slots = [slot for slot in self.slots if slot[0] != name]
+        return (len(self.slots), len(self.lost)) != before
 
 
 class Loops(Branches):
@@ -186,7 +185,7 @@ class Loops(Branches):
             self.resume(CONTINUE)
             after = {**at_start, **frame.names}
             must_leave = frame.exits != ONLY_LIVE and EXIT not in carried.initial
-            if not (carried.widen(after) | must_leave):
+            if not (carried.revise(after) | must_leave):
                 break
             self.builder.abandon_loop()
             if must_leave:

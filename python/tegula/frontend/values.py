@@ -53,3 +53,11 @@ def are_same_leaf(a: Any, b: Any) -> bool:
 
 def can_be_dynamic(leaf: Any) -> bool:
     return isinstance(leaf, (tensor, int, float))
+
+
+def can_merge(a: Any, b: Any) -> bool:
+    """Whether a run-time choice between them can be made, leaf by leaf."""
+    if not have_same_structure(a, b):
+        return False
+    pairs = zip(leaves(a), leaves(b), strict=True)
+    return all((can_be_dynamic(x) and can_be_dynamic(y)) or are_same_leaf(x, y) for x, y in pairs)

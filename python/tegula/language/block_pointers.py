@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from tegula.frontend.context import OverflowUnchecked, builder, describe, reject
-from tegula.language.tensors import as_tuple, builtin, require
-from tegula.language.types import block_type, int32, int64, pointer_type
+from tegula.frontend.context import OverflowUnchecked, describe, reject
+from tegula.language.tensors import as_tuple, builtin, require, tensor
+from tegula.language.types import block_type, int1, int8, int32, int64, pointer_type
 from tegula.language.windows import Window, checked_base, integers, offsets32
 
 
@@ -42,10 +42,11 @@ class block_pointer(Window):
             require(is_axis, f"{operation}: boundary_check names {describe(axis)}, which is no axis of {self}")
         return self.locate(self.offsets, axes)
 
-    def checked_value(self, value: Any) -> Any:
-        shape = builder().tensor(value).shape
-        require(shape in ((), self.block_shape), f"tl.store cannot write {describe(value)} through {self}")
-        return value
+    def check_value(self, value: Any) -> None:
+        if isinstance(value, tensor):
+            refusal = f"tl.store cannot write {describe(value)} through {self}"
+            require(value.shape in ((), self.block_shape), refusal)
+            require(self.element_ty == (int8 if value.dtype == int1 else value.dtype), refusal, "convert it with .to()")
 
 
 @builtin

@@ -70,9 +70,9 @@ tensor.to = tensor.cast  # type: ignore[attr-defined]
 
 @method
 @builtin
-def reshape(input: Any, *extents: Any, can_reorder: bool = False, shape: Any = None) -> Any:
+def reshape(input: Any, *shape: Any, can_reorder: bool = False) -> Any:
     """The same elements, in row-major order, in another shape. `can_reorder` changes nothing."""
-    return builder().reshape(input, spread(extents) if shape is None else shape)
+    return builder().reshape(input, spread(shape))
 
 
 @method
@@ -105,9 +105,9 @@ def expand_dims(input: Any, axis: Any) -> Any:
 
 @method
 @builtin
-def permute(input: Any, *axes: Any, dims: Any = None) -> Any:
-    """Reorders the axes: axis `i` of the result is axis `axes[i]` of the input."""
-    return builder().permute(input, spread(axes) if dims is None else dims)
+def permute(input: Any, *dims: Any) -> Any:
+    """Reorders the axes: axis `i` of the result is axis `dims[i]` of the input."""
+    return builder().permute(input, spread(dims))
 
 
 @method
@@ -123,9 +123,9 @@ def trans(input: Any, *dims: Any) -> Any:
 
 @method
 @builtin
-def broadcast_to(input: Any, *extents: Any, shape: Any = None) -> Any:
+def broadcast_to(input: Any, *shape: Any) -> Any:
     """Repeats `input` along its axes of extent 1, and along new leading axes."""
-    return builder().broadcast_to(input, spread(extents) if shape is None else shape)
+    return builder().broadcast_to(input, spread(shape))
 
 
 @builtin

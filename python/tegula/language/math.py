@@ -74,8 +74,9 @@ def fma(x: Any, y: Any, z: Any) -> Any:
 @builtin
 def fdiv(x: Any, y: Any, ieee_rounding: bool = False) -> Any:
     """`x / y` for floats: within 2 ulp in fp32, whatever `ieee_rounding` is. `div_rn` rounds correctly."""
-    quotient = _widened("fdiv", x) / _widened("fdiv", y)
-    return quotient.to(builder().binary("*", builder().tensor(x), builder().tensor(y)).dtype)
+    result = builder().binary("*", x, y).dtype
+    require(result.is_floating(), f"tl.fdiv takes floats, not {result}", "divide integers with / or //")
+    return builder().binary("/", x, y).to(result)
 
 
 @builtin

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from tegula.frontend.context import builder
+from tegula.frontend.context import Misuse, builder
 from tegula.language.block_pointers import block_pointer
 from tegula.language.tensors import builtin, method, require
 
@@ -34,9 +34,7 @@ def load(
         pointer, mask = pointer.access("tl.load", boundary_check)
         other = None if mask is None else padding
     elif boundary_check or padding_option:
-        require(
-            False, "tl.load takes boundary_check and padding_option only with a block pointer", "use mask and other"
-        )
+        raise Misuse("tl.load takes boundary_check and padding_option only with a block pointer", "use mask and other")
     return builder().load(pointer, mask, other, cache_modifier, eviction_policy, volatile)
 
 
@@ -56,10 +54,10 @@ def store(
     """
     if isinstance(pointer, block_pointer):
         require(mask is None, "tl.store to a block pointer takes boundary_check, not mask")
-        value = pointer.checked_value(value)
+        pointer.check_value(value)
         pointer, mask = pointer.access("tl.store", boundary_check)
     elif boundary_check:
-        require(False, "tl.store takes boundary_check only with a block pointer", "use mask")
+        raise Misuse("tl.store takes boundary_check only with a block pointer", "use mask")
     builder().store(pointer, value, mask, cache_modifier, eviction_policy)
 
 

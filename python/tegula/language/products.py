@@ -35,7 +35,8 @@ def dot(
     For fp8, `max_num_imprecise_acc` limits how many terms the tensor core sums before a true fp32 addition.
     """
     require(input_precision is None or allow_tf32 is None, "tl.dot takes input_precision or allow_tf32, not both")
-    precision = input_precision or current().options.dot_precision or ("ieee" if allow_tf32 is False else "tf32")
+    fallback = "tf32" if allow_tf32 is None or allow_tf32 else "ieee"
+    precision = input_precision or current().options.dot_precision or fallback
     precision = precision.lower() if isinstance(precision, str) else precision
     return builder().dot(input, other, acc, precision, max_num_imprecise_acc, out_dtype)
 

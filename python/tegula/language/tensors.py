@@ -117,7 +117,11 @@ class tensor(_core.Tensor):
         spare = len(self.shape) - sum(isinstance(item, slice) for item in items)
         if ... in items:
             items[items.index(...) : items.index(...) + 1] = [slice(None)] * spare
-        return builder().expand_dims(self, [axis for axis, item in enumerate(items) if item is None])
+        shape = list(self.shape)
+        for axis, item in enumerate(items):
+            if item is None:
+                shape.insert(axis, 1)
+        return builder().reshape(self, shape)
 
     def __bool__(self) -> NoReturn:
         raise Misuse(f"the truth of {describe(self)} is not known at compile time")

@@ -77,8 +77,12 @@ _CONVERSIONS = {
         for a in ("float", "double")
         for b in ("int", "uint", "ll", "ull")
     },
-    **{"int2float": "i>f", "uint2float": "u>f", "ll2float": "l>f", "ull2float": "w>f"},
-    **{"ll2double": "l>d", "ull2double": "w>d"},
+    "int2float": "i>f",
+    "uint2float": "u>f",
+    "ll2float": "l>f",
+    "ull2float": "w>f",
+    "ll2double": "l>d",
+    "ull2double": "w>d",
 }
 
 
