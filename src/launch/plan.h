@@ -49,6 +49,19 @@ struct Term {
   int bits = 32;  // a result that may not fit this many signed bits could be anything
 };
 
+// A tensor map, which the launcher encodes from the arguments. Dimension 0 is the innermost.
+struct TensorMapPlan {
+  int parameter = 0;    // the pointer
+  int baseOffset = -1;  // a term, in bytes; -1 for none
+  int elementBytes = 0;
+  std::vector<int> extents;  // terms
+  std::vector<int> strides;  // terms, in bytes, for each dimension after the first
+  std::vector<int> box;
+  int swizzleBytes = 0;  // 0, 32, 64 or 128
+
+  bool operator==(const TensorMapPlan&) const = default;
+};
+
 struct LaunchPlan {
   std::string entry;
   std::vector<Parameter> parameters;
@@ -56,6 +69,13 @@ struct LaunchPlan {
   int sharedBytes = 0;
   bool cooperative = false;
   bool dependentLaunch = false;
+
+  // The entry takes these after `parameters`, each as 128 bytes aligned to 64. Their terms have one value in a launch.
+  std::vector<TensorMapPlan> maps;
+
+  // Above 0, the kernel is persistent: at most this many blocks for each multiprocessor are launched, along x, and never
+  // more than there are programs. Last of all, the entry then takes the user's grid as three u32.
+  int residentBlocks = 0;
 
   // The code is right only where each of these terms is never negative. Other launches take the plain variant.
   std::vector<Term> terms;

@@ -101,6 +101,15 @@ void emitOp(Emitter& e, const Op& op) {
     case Opcode::RingAcquire:  // the barriers derived from these two do their work
     case Opcode::RingRelease:
     case Opcode::Yield: return;
+    case Opcode::CopyIn:
+    case Opcode::CopyOut:
+    case Opcode::CopyOutWait:
+    case Opcode::Roles:
+    case Opcode::TakeTurn:
+    case Opcode::PassTurn:
+    case Opcode::Ring:
+    case Opcode::LoadWindow:
+    case Opcode::StoreWindow:
     case Opcode::Dot:
     case Opcode::Gather:
     case Opcode::Libdevice: throw UserError(op.loc, "`$0` must be scheduled before it can become PTX", op.opcode);
