@@ -38,10 +38,9 @@ Range combine(Term::Kind kind, Range a, Range b, int bits) {
 
 }  // namespace
 
-bool LaunchPlan::guardsHold(std::span<const uint64_t> arguments, Grid grid) const {
-  if (guards.empty()) return true;
-  std::vector<Range> ranges;
-  ranges.reserve(terms.size());
+bool LaunchPlan::evaluate(std::span<const uint64_t> arguments, Grid grid, std::span<TensorMapValues> values) const {
+  thread_local std::vector<Range> ranges;
+  ranges.clear();
   for (const Term& term : terms) {
     Range range{};
     switch (term.kind) {
@@ -54,7 +53,14 @@ bool LaunchPlan::guardsHold(std::span<const uint64_t> arguments, Grid grid) cons
     const Range limit = anything(term.bits);
     ranges.push_back(range.low < limit.low || range.high > limit.high ? limit : range);
   }
-  return std::ranges::all_of(guards, [&](int guard) { return ranges[guard].low >= 0; });
+  if (std::ranges::any_of(guards, [&](int guard) { return ranges[guard].low < 0; })) return false;
+  for (size_t i = 0; i < std::min(maps.size(), values.size()); ++i) {
+    const TensorMapPlan& map = maps[i];
+    values[i].base = arguments[map.parameter] + (map.baseOffset < 0 ? 0 : ranges[map.baseOffset].high);
+    for (size_t d = 0; d < map.extents.size(); ++d) values[i].extents[d] = ranges[map.extents[d]].high;
+    for (size_t d = 0; d < map.strides.size(); ++d) values[i].strides[d] = ranges[map.strides[d]].high;
+  }
+  return true;
 }
 
 }  // namespace tegula

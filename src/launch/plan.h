@@ -62,6 +62,15 @@ struct TensorMapPlan {
   bool operator==(const TensorMapPlan&) const = default;
 };
 
+constexpr int kMaxMapRank = 5;
+
+// What a tensor map's terms come to in one launch.
+struct TensorMapValues {
+  uint64_t base = 0;
+  std::array<uint64_t, kMaxMapRank> extents{};
+  std::array<uint64_t, kMaxMapRank - 1> strides{};
+};
+
 struct LaunchPlan {
   std::string entry;
   std::vector<Parameter> parameters;
@@ -81,7 +90,9 @@ struct LaunchPlan {
   std::vector<Term> terms;
   std::vector<int> guards;
 
-  bool guardsHold(std::span<const uint64_t> arguments, Grid grid) const;
+  // Whether the guards hold. If so, fills `values`, which is empty or has room for every map. Allocates nothing.
+  bool evaluate(std::span<const uint64_t> arguments, Grid grid, std::span<TensorMapValues> values) const;
+  bool guardsHold(std::span<const uint64_t> arguments, Grid grid) const { return evaluate(arguments, grid, {}); }
 };
 
 }  // namespace tegula
