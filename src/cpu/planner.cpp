@@ -77,7 +77,7 @@ Plan Planner::plan(const Function& function) {
 Buffer Planner::use(const Value* value) {
   const Buffer buffer = buffers_[value->id()];
   lifetimes_[size_t(buffer)].last = clock_;
-  return buffer;
+  return requests_.emplace_back(buffer);
 }
 
 Buffers Planner::use(std::span<Value* const> values) {
@@ -97,7 +97,7 @@ Buffers Planner::define(std::span<Value* const> values) {
 Buffer Planner::scratch(size_t bytes) {
   lifetimes_.push_back({size_t(alignUp(int64_t(bytes), kBufferAlignment)), opStart_, clock_, inPrologue_});
   if (inPrologue_) sharedBytes_ += bytes;
-  return Buffer(lifetimes_.size() - 1);
+  return requests_.emplace_back(Buffer(lifetimes_.size() - 1));
 }
 
 Buffer Planner::defineBound(const Value* value) { return buffers_[value->id()] = scratch(0); }
@@ -113,11 +113,6 @@ Steps Planner::block(const Block& block, const std::function<Step(const Op&)>& f
   opStart_ = ++clock_;
   if (Step step = finish(block.yield())) steps.list.push_back(std::move(step));
   opStart_ = parentStart;
-
-  // A region may run again, so whatever it takes from outside lives through all of it.
-  for (Lifetime& lifetime : lifetimes_) {
-    if (lifetime.first <= parentStart && lifetime.last >= parentStart) lifetime.last = clock_;
-  }
   return steps;
 }
 
@@ -129,12 +124,19 @@ bool Planner::belongsInPrologue(const Op& op) const {
 }
 
 void Planner::planOp(const Op& op, Steps& steps) {
-  opStart_ = ++clock_;
+  const int start = opStart_ = ++clock_;
+  const size_t firstRequest = requests_.size();
   inPrologue_ = belongsInPrologue(op);
   Steps& home = inPrologue_ ? plan_.prologue : steps;
   if (Step step = stepFor(*this, op)) {
     home.list.push_back(std::move(step));
     home.work += workOf(op);
+  }
+
+  // A region may run again, so whatever it takes from outside lives through the whole op.
+  for (const Buffer buffer : std::span(requests_).subspan(firstRequest)) {
+    Lifetime& lifetime = lifetimes_[size_t(buffer)];
+    if (lifetime.first <= start) lifetime.last = clock_;
   }
 }
 

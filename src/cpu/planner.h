@@ -46,6 +46,7 @@ class Planner {
   Plan plan_;
   Buffers buffers_;  // by the value's id
   std::vector<Lifetime> lifetimes_;
+  Buffers requests_;  // every buffer that was made or asked for, in order
   int clock_ = 0, opStart_ = 0;
   bool inPrologue_ = true;
   size_t sharedBytes_ = 0;
