@@ -10,7 +10,6 @@ class Function:
     @property
     def name(self) -> str: ...
     def text(self, with_places: bool, /) -> str: ...
-    def verify(self) -> None: ...
 
 class Tensor:
     @property
@@ -25,6 +24,9 @@ class Place:
     def describe(self, label: str, message: str, /) -> str: ...
 
 class KernelBuilder:
+    place: Place
+    is_debug: bool
+    checks_overflow: bool
     def __init__(self, name: str, place: Place, tensor_class: type[Tensor], /) -> None: ...
     def __getattr__(self, operation: str) -> Any: ...  # as in src/lang/kernel_builder.h
 

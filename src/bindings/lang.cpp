@@ -4,7 +4,6 @@
 
 #include "bindings/bindings.h"
 #include "ir/text.h"
-#include "ir/verify.h"
 #include "lang/kernel_builder.h"
 
 namespace tegula {
@@ -251,7 +250,6 @@ void bindLang(nb::module_& module) {
   nb::class_<Function>(module, "Function")
       .def_ro("name", &Function::name)
       .def("text", [](const Function& function, bool withPlaces) { return print(function, withPlaces); })
-      .def("verify", [](const Function& function) { verify(function); })
       .def("__str__", [](const Function& function) { return print(function); });
 
   nb::class_<Tensor>(module, "Tensor")

@@ -1,5 +1,7 @@
 #include "lang/kernel_builder.h"
 
+#include "ir/verify.h"
+
 namespace tegula::lang {
 namespace {
 
@@ -42,6 +44,7 @@ std::unique_ptr<Function> KernelBuilder::finish() {
   loc = function_->loc;
   ir().op(Opcode::Yield, {});
   forgetBooleanPointers(*function_);
+  verify(*function_);  // The caller may have carried a value out of its region.
   return std::move(function_);
 }
 

@@ -125,7 +125,8 @@ class Branches(Evaluator):
 
     def merge(self, then: Path, otherwise: Path, before: Names) -> Path:
         """Ends the open `if`."""
-        merge, names, makers = _Merge(), {}, {}
+        merge, makers = _Merge(), {}
+        names: Names = {}
         exits = then.exits | otherwise.exits
         for name in {**then.names, **otherwise.names}:
             a, b = self.value_on(then, name), self.value_on(otherwise, name)

@@ -282,7 +282,7 @@ class Evaluator:
     def visit_FormattedValue(self, node: ast.FormattedValue) -> str:
         value = self.visit(node.value)
         if node.conversion != -1:
-            value = {"s": str, "r": repr, "a": ascii}[chr(node.conversion)](value)  # type: ignore[operator]
+            value = {"s": str, "r": repr, "a": ascii}[chr(node.conversion)](value)
         if isinstance(value, tensor):
             self.at(node.value)
             raise Misuse(f"an f-string takes constants, not {describe(value)}", "print values with tl.device_print")

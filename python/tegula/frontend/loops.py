@@ -18,11 +18,10 @@ from tegula.frontend.values import are_same_leaf, can_merge, leaves, map_leaves,
 from tegula.language import ranges
 from tegula.language.constants import normalize
 from tegula.language.tensors import tensor
-from tegula.language.types import get_int_dtype
+from tegula.language.types import get_int_dtype, int1
 
 MAX_UNROLLED_ITERATIONS = 1 << 16  # in one kernel
 
-_INDEX = "$index"
 _LOCAL = Undefined("is first assigned inside a run-time loop, so it ends with it", "give it a value before the loop")
 _SPENT_INDEX = Undefined("was the index of a run-time loop, and has no value after it", "copy it to another variable")
 
@@ -44,6 +43,11 @@ def _assigned_names(nodes: list[Any]) -> dict[str, None]:
                 if child := getattr(node, field, None):
                     found.update(_assigned_names(child if isinstance(child, list) else [child]))
     return found
+
+
+def _counter(node: Loop) -> str:
+    """The hidden name under which a `for` that became a `while` carries its index."""
+    return f"$index{id(node)}"
 
 
 def _has_jump(statements: list[ast.stmt]) -> bool:
@@ -184,16 +188,16 @@ class Loops(Branches):
             self.at(node)
             self.resume(CONTINUE)
             after = {**at_start, **frame.names}
-            must_leave = frame.exits != ONLY_LIVE and EXIT not in carried.initial
-            if not (carried.revise(after) | must_leave):
+            needed = [EXIT] * (frame.exits != ONLY_LIVE) + [RESULT] * (RETURN in frame.exits)
+            missing = [name for name in needed if name not in carried.initial]
+            if not carried.revise(after) and not missing:
                 break
             self.builder.abandon_loop()
-            if must_leave:
-                self.carry_exit(carried, after, bounds)
+            self.carry_exit(node, bounds, carried, {name: after[name] for name in missing})
 
         results = self.builder.end_loop(carried.pick(after), [label_of(name) for name, _ in carried.slots])
         names = {**before, **dict.fromkeys(assigned, _LOCAL), **carried.place(results)}
-        names.pop(_INDEX, None)
+        names.pop(_counter(node), None)
         if index:
             names[index] = _SPENT_INDEX
         exits = frame.exits - ONLY_LIVE if is_endless and frame.exits != ONLY_LIVE else frame.exits | ONLY_LIVE
@@ -202,15 +206,16 @@ class Loops(Branches):
         frame.path, frame.outliving = Path(names, exits), outliving
         return self.finish_loop(node)
 
-    def carry_exit(self, carried: _Carried, after: Names, bounds: ranges.range | None) -> None:
+    def carry_exit(self, node: Loop, bounds: ranges.range | None, carried: _Carried, missing: Names) -> None:
         def placeholder(leaf: Any) -> Any:
             return self.builder.full(leaf.shape, 0, leaf.dtype) if isinstance(leaf, tensor) else leaf
 
-        carried.add(EXIT, self.builder.tensor(LIVE))
-        if RETURN in self.frame.exits:
-            carried.add(RESULT, map_leaves(placeholder, after[RESULT]))
-        if bounds is not None:
-            carried.add(_INDEX, self.builder.loop_bounds(bounds.start, bounds.end, bounds.step)[0])
+        if RESULT in missing:
+            carried.add(RESULT, map_leaves(placeholder, missing[RESULT]))
+        if EXIT in missing:
+            carried.add(EXIT, self.builder.tensor(LIVE))
+            if bounds is not None:
+                carried.add(_counter(node), self.builder.loop_bounds(bounds.start, bounds.end, bounds.step)[0])
 
     def begin_loop(self, node: Loop, bounds: ranges.range | None, carried: _Carried) -> bool | None:
         """Enters the body. Returns whether the loop's own test always holds, or None if it never does."""
@@ -232,8 +237,8 @@ class Loops(Branches):
         tests = []
 
         def test() -> Any:
-            tests.append(self.while_test(node) if isinstance(node, ast.While) else self.range_test(bounds))
-            return builder.cast(tests[0], get_int_dtype(1, False), None)
+            tests.append(self.while_test(node) if isinstance(node, ast.While) else self.range_test(node, bounds))
+            return builder.cast(tests[0], int1, None)
 
         holds = self.choose(names[EXIT] == LIVE, test, lambda: False) if EXIT in carried.initial else test()
         if tests[0] is False:
@@ -243,9 +248,9 @@ class Loops(Branches):
         names[EXIT] = LIVE
         names.pop(RESULT, None)
         if isinstance(node, ast.For) and bounds is not None:
-            self.assign(node.target, names[_INDEX])
+            self.assign(node.target, names[_counter(node)])
             with OverflowUnchecked():
-                names[_INDEX] += builder.cast(bounds.step, names[_INDEX].dtype, None)
+                names[_counter(node)] += builder.cast(bounds.step, names[_counter(node)].dtype, None)
         return tests[0] is True
 
     def while_test(self, node: ast.While) -> Any:
@@ -254,8 +259,8 @@ class Loops(Branches):
         value = value.condition if isinstance(value, ranges.condition) else value
         return value if isinstance(value, tensor) else bool(value)
 
-    def range_test(self, bounds: Any) -> Any:
-        index = self.frame.names[_INDEX]
+    def range_test(self, node: Loop, bounds: Any) -> Any:
+        index = self.frame.names[_counter(node)]
         signed = get_int_dtype(max(32, index.dtype.primitive_bitwidth), True)
         stop = self.builder.loop_bounds(bounds.start, bounds.end, bounds.step)[1].to(signed)
         counts_down = not isinstance(bounds.step, tensor) and bounds.step < 0

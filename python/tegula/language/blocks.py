@@ -6,7 +6,7 @@ from typing import Any
 
 from tegula.frontend.context import builder
 from tegula.language import types
-from tegula.language.constants import constexpr
+from tegula.language.constants import Constexpr
 from tegula.language.tensors import as_tuple, builtin, library, method, require, spread, tensor
 
 
@@ -167,7 +167,7 @@ def interleave(a: Any, b: Any) -> Any:
 def cat(input: Any, other: Any, can_reorder: bool = False) -> Any:
     """`input` followed by `other` along the first axis. Both have one shape and dtype. The order is always kept."""
     require(input.shape == other.shape != (), f"tl.cat needs two blocks of one shape, not {input!s} and {other!s}")
-    RANK: constexpr = len(input.shape)
+    RANK: Constexpr = len(input.shape)
     stacked = permute(join(input, other), RANK, *range(RANK))
     return reshape(stacked, (2 * input.shape[0], *input.shape[1:]))
 
@@ -185,6 +185,6 @@ def positions_along(x: Any, axis: int, operation: str) -> Any:
 @library
 def flip(x: Any, dim: int | None = None) -> Any:
     """Reverses the order along an axis, by default the last."""
-    AXIS: constexpr = -1 if dim is None else dim
+    AXIS: Constexpr = -1 if dim is None else dim
     positions = positions_along(x, AXIS, "flip")
     return gather(x, broadcast_to(x.shape[AXIS] - 1 - positions, x.shape), AXIS)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 
 class constexpr:
@@ -15,7 +15,7 @@ class constexpr:
     """
 
     def __init__(self, value: Any) -> None:
-        self.value = value.value if isinstance(value, constexpr) else value
+        self.value: Any = value.value if isinstance(value, constexpr) else value
 
     def __class_getitem__(cls, item: Any) -> type:
         return cls
@@ -42,7 +42,7 @@ class constexpr:
         return float(self.value)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.value)
+        yield from self.value
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.value(*args, **kwargs)
@@ -52,6 +52,13 @@ class constexpr:
 
     def logical_or(self, other: Any) -> constexpr:
         return constexpr(self.value or unwrap(other))
+
+
+# The annotation as the library writes it: to a type checker, a constant is whatever it holds.
+if TYPE_CHECKING:
+    Constexpr = Any
+else:
+    Constexpr = constexpr
 
 
 def _forward(name: str, reflected: bool = False) -> Callable[..., constexpr]:
@@ -70,7 +77,7 @@ for _name in ("eq", "ne", "lt", "le", "gt", "ge", "neg", "pos", "invert", "getit
 
 def tuple_like(model: Any, items: Iterable[Any]) -> tuple[Any, ...]:
     """A tuple of `items`, with the fields of `model` if that is a named tuple or the class of one."""
-    return model._make(items) if hasattr(model, "_make") else tuple(items)  # type: ignore[no-any-return]
+    return model._make(items) if hasattr(model, "_make") else tuple(items)
 
 
 def unwrap(value: Any) -> Any:

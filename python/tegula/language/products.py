@@ -7,7 +7,7 @@ from typing import Any
 from tegula.frontend.context import builder, current
 from tegula.language import types
 from tegula.language.blocks import broadcast_to, interleave, reshape
-from tegula.language.constants import constexpr
+from tegula.language.constants import Constexpr
 from tegula.language.elementwise import where
 from tegula.language.tensors import builtin, library, require
 from tegula.language.types import bfloat16, float8e4nv, float16, float32, uint8, uint16
@@ -51,7 +51,7 @@ def _decode_e2m1(codes: Any) -> Any:
 @library
 def _decode(x: Any, format: str, along_rows: bool, compute: types.dtype) -> Any:
     require(format in _FORMATS, f"tl.dot_scaled has no format {format!r}", f"choose from {', '.join(_FORMATS)}")
-    STORED: constexpr = _FORMATS[format]
+    STORED: Constexpr = _FORMATS[format]
     require(
         x.dtype == STORED or (x.dtype.is_int_unsigned() and x.dtype.itemsize == STORED.itemsize),
         f"tl.dot_scaled cannot read {x!s} as {format}",
@@ -68,8 +68,8 @@ def _scaled(x: Any, scale: Any, fast_math: bool) -> Any:
     """Each scale covers a run of the last axis."""
     if scale is None:
         return x
-    GROUP: constexpr = 16 if scale.dtype == float8e4nv else 32
-    EXPECTED: constexpr = (*x.shape[:-1], x.shape[-1] // GROUP)
+    GROUP: Constexpr = 16 if scale.dtype == float8e4nv else 32
+    EXPECTED: Constexpr = (*x.shape[:-1], x.shape[-1] // GROUP)
     require(scale.shape == EXPECTED, f"tl.dot_scaled needs scales of shape {EXPECTED}, not {scale.shape}")
     if scale.dtype == float8e4nv:
         factor = scale.to(x.dtype)
@@ -104,7 +104,7 @@ def dot_scaled(
     `s` that mean `2**(s - 127)`, with 255 for NaN unless `fast_math`. A float8e4nv scale covers 16 values.
     """
     require(out_dtype == float32, f"tl.dot_scaled gives fp32, not {out_dtype}")
-    COMPUTE: constexpr = float16 if "fp16" in (lhs_format, rhs_format) else bfloat16
+    COMPUTE: Constexpr = float16 if "fp16" in (lhs_format, rhs_format) else bfloat16
     a = _scaled(_decode(lhs, lhs_format, lhs_k_pack, COMPUTE), lhs_scale, fast_math)
     b = _scaled(_decode(rhs, rhs_format, not rhs_k_pack, COMPUTE).T, rhs_scale, fast_math)
     return dot(a, b.T, acc)

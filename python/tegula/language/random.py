@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tegula.language.blocks import to_tensor, zeros_like
-from tegula.language.constants import constexpr
+from tegula.language.constants import Constexpr
 from tegula.language.elementwise import maximum, where
 from tegula.language.math import cos, log, sin, sqrt, umulhi
 from tegula.language.ranges import static_range
@@ -36,7 +36,7 @@ def philox_impl(c0: Any, c1: Any, c2: Any, c3: Any, k0: Any, k1: Any, n_rounds: 
 def philox(seed: Any, c0: Any, c1: Any, c2: Any, c3: Any, n_rounds: int = N_ROUNDS_DEFAULT) -> Any:
     """Four random words for a counter of four: Philox4x32, or Philox4x64 for words of 64 bits."""
     require(seed.dtype.is_int(), f"tl.philox needs an integer seed, not {seed!s}")
-    BITS: constexpr = c0.dtype.primitive_bitwidth
+    BITS: Constexpr = c0.dtype.primitive_bitwidth
     require(BITS in _PHILOX, f"tl.philox needs counters of 32 or 64 bits, not {c0!s}")
     counter = [word.to(get_int_dtype(BITS, False), bitcast=True) for word in (c0, c1, c2, c3)]
     key = seed.to(uint64)
@@ -64,7 +64,7 @@ def randint(seed: Any, offset: Any, n_rounds: int = N_ROUNDS_DEFAULT) -> Any:
 @library
 def uint_to_uniform_float(x: Any) -> Any:
     """Maps random integers of 32 or 64 bits to fp32 values in [0, 1)."""
-    BITS: constexpr = x.dtype.primitive_bitwidth
+    BITS: Constexpr = x.dtype.primitive_bitwidth
     require(x.dtype.is_int() and BITS >= 32, f"tl.uint_to_uniform_float takes integers of 32 or 64 bits, not {x!s}")
     signed = x.to(get_int_dtype(BITS, True), bitcast=True)
     # The scale is the largest that keeps the result below 1.

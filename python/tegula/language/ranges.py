@@ -19,7 +19,8 @@ def _fixed(what: str, bounds: tuple[Any, ...], advice: str) -> Iterator[int]:
 
 
 def _bounds(first: Any, second: Any, step: Any) -> tuple[Any, Any, Any]:
-    return (*((0, first) if second is None else (first, second)), 1 if step is None else step)
+    start, end = (0, first) if second is None else (first, second)
+    return start, end, 1 if step is None else step
 
 
 class range:

@@ -64,7 +64,7 @@ def reduce_or(input: Any, axis: int | None, keep_dims: bool = False) -> Any:
 
 
 @library
-def _extreme_with_index(input: Any, axis: int | None, keep_dims: bool, name: str) -> Any:
+def _extreme_with_index(input: Any, axis: Any, keep_dims: bool, name: str) -> Any:
     def combine(a: Any, i: Any, b: Any, j: Any) -> Any:
         wins = (a > b if name.endswith("max") else a < b) or (a == b and i < j)
         if a.dtype.is_floating():

@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from tegula.language.blocks import positions_along, reshape
-from tegula.language.constants import constexpr
+from tegula.language.constants import Constexpr
 from tegula.language.elementwise import where
 from tegula.language.ranges import static_range
 from tegula.language.reductions import max, xor_sum
@@ -49,7 +49,7 @@ def _merge_runs(x: Any, axis: int, length: int, descending: bool, name: str) -> 
 @library
 def sort(x: Any, dim: int | None = None, descending: bool = False) -> Any:
     """Sorts along `dim`, by default the last axis. With NaN among the elements, the order is unspecified."""
-    AXIS: constexpr = -1 if dim is None else dim
+    AXIS: Constexpr = -1 if dim is None else dim
     for level in static_range(_log2(positions_along(x, AXIS, "sort").numel)):
         x = _merge_runs(x, AXIS, 2 << level, descending, "sort")
     return x
@@ -58,7 +58,7 @@ def sort(x: Any, dim: int | None = None, descending: bool = False) -> Any:
 @library
 def bitonic_merge(x: Any, dim: int | None = None, descending: bool = False) -> Any:
     """As `sort`, but quicker, for rows that first rise and then fall, or the other way round."""
-    AXIS: constexpr = -1 if dim is None else dim
+    AXIS: Constexpr = -1 if dim is None else dim
     return _merge_runs(x, AXIS, positions_along(x, AXIS, "bitonic_merge").numel, descending, "bitonic_merge")
 
 
@@ -68,8 +68,8 @@ def topk(x: Any, k: int, dim: int | None = None) -> Any:
 
     `k` is a power of 2. If it is below the length, the dtype widens as in `max`.
     """
-    LENGTH: constexpr = positions_along(x, -1 if dim is None else dim, "topk").numel
-    AXIS: constexpr = (-1 if dim is None else dim) % len(x.shape)
+    LENGTH: Constexpr = positions_along(x, -1 if dim is None else dim, "topk").numel
+    AXIS: Constexpr = (-1 if dim is None else dim) % len(x.shape)
     require(
         isinstance(k, int) and 1 <= k <= LENGTH and k & (k - 1) == 0,
         f"tl.topk needs a constant k that is a power of 2 from 1 to {LENGTH}, not {k!s}",
@@ -78,6 +78,6 @@ def topk(x: Any, k: int, dim: int | None = None) -> Any:
         x = _merge_runs(x, AXIS, 2 << level, True, "topk")
     # Of a falling run and a rising one, the larger of each pair are the k largest, and are bitonic.
     for _ in static_range(_log2(LENGTH // k)):
-        HALVED: constexpr = (*x.shape[:AXIS], x.shape[AXIS] // 2, *x.shape[AXIS + 1 :])
+        HALVED: Constexpr = (*x.shape[:AXIS], x.shape[AXIS] // 2, *x.shape[AXIS + 1 :])
         x = _merge_runs(reshape(max(reshape(x, _in_pairs(x.shape, AXIS, k)), 1), HALVED), AXIS, k, True, "topk")
     return x

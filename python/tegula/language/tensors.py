@@ -69,7 +69,7 @@ class tensor(_core.Tensor):
     __xor__, __rxor__ = _operator("^"), _operator("^", reflected=True)
     __lshift__, __rlshift__ = _operator("<<"), _operator("<<", reflected=True)
     __rshift__, __rrshift__ = _operator(">>"), _operator(">>", reflected=True)
-    __eq__, __ne__ = _operator("=="), _operator("!=")  # type: ignore[assignment]
+    __eq__, __ne__ = _operator("=="), _operator("!=")
     __lt__, __le__, __gt__, __ge__ = _operator("<"), _operator("<="), _operator(">"), _operator(">=")
 
     def __neg__(self) -> Any:
