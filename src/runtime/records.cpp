@@ -17,6 +17,8 @@ Json toJson(const Term& term) {
   return Json().set("kind", int(kind)).set("a", a).set("b", b).set("bits", bits);
 }
 
+Json toJson(const TensorMapPlan& map);
+
 template <class Item>
 Json listOf(const std::vector<Item>& items) {
   std::vector<Json> list;
@@ -26,6 +28,24 @@ Json listOf(const std::vector<Item>& items) {
 }
 
 int intAt(const Json& json, std::string_view key) { return int(json.at(key).integer()); }
+
+std::vector<int> intsAt(const Json& json, std::string_view key) {
+  std::vector<int> integers;
+  for (const Json& item : json.at(key).items()) integers.push_back(int(item.integer()));
+  return integers;
+}
+
+Json toJson(const TensorMapPlan& map) {
+  const auto& [parameter, baseOffset, elementBytes, extents, strides, box, swizzleBytes] = map;
+  return Json()
+      .set("parameter", parameter)
+      .set("base_offset", baseOffset)
+      .set("element_bytes", elementBytes)
+      .set("extents", listOf(extents))
+      .set("strides", listOf(strides))
+      .set("box", listOf(box))
+      .set("swizzle_bytes", swizzleBytes);
+}
 
 }  // namespace
 
@@ -45,7 +65,8 @@ Json toJson(const CompileOptions& options) {
 }
 
 Json toJson(const LaunchPlan& plan) {
-  const auto& [entry, parameters, threads, sharedBytes, cooperative, dependentLaunch, terms, guards] = plan;
+  const auto& [entry, parameters, threads, sharedBytes, cooperative, dependentLaunch, maps, residentBlocks, terms,
+               guards] = plan;
   return Json()
       .set("entry", entry)
       .set("parameters", listOf(parameters))
@@ -53,13 +74,16 @@ Json toJson(const LaunchPlan& plan) {
       .set("shared_bytes", sharedBytes)
       .set("cooperative", cooperative)
       .set("dependent_launch", dependentLaunch)
+      .set("maps", listOf(maps))
+      .set("resident_blocks", residentBlocks)
       .set("terms", listOf(terms))
       .set("guards", listOf(guards));
 }
 
 LaunchPlan planFromJson(const Json& json) {
   LaunchPlan plan;
-  auto& [entry, parameters, threads, sharedBytes, cooperative, dependentLaunch, terms, guards] = plan;
+  auto& [entry, parameters, threads, sharedBytes, cooperative, dependentLaunch, maps, residentBlocks, terms, guards] =
+      plan;
   entry = json.at("entry").text();
   for (const Json& item : json.at("parameters").items()) {
     parameters.push_back({item.at("name").text(), intAt(item, "bytes")});
@@ -68,11 +92,17 @@ LaunchPlan planFromJson(const Json& json) {
   sharedBytes = intAt(json, "shared_bytes");
   cooperative = intAt(json, "cooperative") != 0;
   dependentLaunch = intAt(json, "dependent_launch") != 0;
+  for (const Json& item : json.at("maps").items()) {
+    maps.push_back({intAt(item, "parameter"), intAt(item, "base_offset"), intAt(item, "element_bytes"),
+                    intsAt(item, "extents"), intsAt(item, "strides"), intsAt(item, "box"),
+                    intAt(item, "swizzle_bytes")});
+  }
+  residentBlocks = intAt(json, "resident_blocks");
   for (const Json& item : json.at("terms").items()) {
     terms.push_back(
         {Term::Kind(intAt(item, "kind")), item.at("a").integer(), item.at("b").integer(), intAt(item, "bits")});
   }
-  for (const Json& item : json.at("guards").items()) guards.push_back(int(item.integer()));
+  guards = intsAt(json, "guards");
   return plan;
 }
 
