@@ -19,6 +19,7 @@ struct Options {
   uint64_t seed = 0;                            // varies the order of warps
   Grid cluster = {0, 0, 0};                     // blocks in a cluster; zeros mean what the entry declares, or else one
   bool checkGlobalRaces = false;                // also reports threads of one block that race on global memory
+  bool allowEqualWrites = false;                // lets threads race to write the same value
   std::function<void()> poll;                   // called many times a second; throws to stop the kernel
   std::function<void(std::string_view)> print;  // takes the kernel's printf output, which otherwise goes to stdout
 };
