@@ -59,8 +59,11 @@ void fuse(Op& sum, size_t side) {
 
 }  // namespace
 
+// Backward, so that an addend still shows the products that it comes from.
 void fuseFloats(Function& function) {
-  for (Op* sum : function.walk()) {
+  std::vector<Op*> ops = function.walk();
+  std::ranges::reverse(ops);
+  for (Op* sum : ops) {
     if ((!sum->is(Opcode::Add) && !sum->is(Opcode::Sub)) || !isFloat(sum->type().dtype)) continue;
     // Of two products, the one with fewer users is likelier to disappear.
     const size_t first = sum->operand(1)->users().size() < sum->operand(0)->users().size() ? 1 : 0;

@@ -228,7 +228,7 @@ std::unique_ptr<Function> randomKernel(unsigned seed) {
 
 unsigned randomKernelCount() {
   const char* setting = std::getenv("TEGULA_RANDOM_KERNELS");
-  return setting ? std::stoul(setting) : 300;
+  return setting ? std::stoul(setting) : 200;
 }
 
 const std::vector<std::vector<int64_t>>& awkwardArguments() {

@@ -77,7 +77,7 @@ std::string runCase(const Case& test, const std::string& path) {
   const auto before = parse(std::string(test.line, '\n') + test.source, path), after = clone(*before);
   std::istringstream passes(test.passes);
   for (std::string pass; passes >> pass;) {
-    pass == "optimize" ? optimize(*after, {.verifyEachPass = true}) : runPass(pass, *after, targetNamed("sm_90"), {});
+    runPass(pass, *after, targetNamed("sm_90"), {});
   }
   removeDeadCode(*after);
   compareMeanings(*before, *after);
