@@ -8,6 +8,7 @@
 #include "ir/verify.h"
 #include "opt/passes.h"
 #include "ptx/emit.h"
+#include "schedule/guard_signs.h"
 #include "schedule/passes.h"
 
 namespace tegula {
@@ -54,8 +55,11 @@ constexpr Pass kTilePasses[] = {
 };
 
 constexpr Pass kGpuPasses[] = {
-    {"stage-operands", onSchedule<stageOperands>, kRequired},   {"pipeline-loops", onSchedule<pipelineLoops>},
-    {"assign-layouts", onSchedule<assignLayouts>, kRequired},   {"choose-widths", onSchedule<chooseWidths>, kRequired},
+    {"guard-signs", [](Job& job) { job.options.plain ? void() : guardSigns(job.function, job.schedule->plan); }},
+    {"stage-operands", onSchedule<stageOperands>, kRequired},
+    {"pipeline-loops", onSchedule<pipelineLoops>},
+    {"assign-layouts", onSchedule<assignLayouts>, kRequired},
+    {"choose-widths", onSchedule<chooseWidths>, kRequired},
     {"place-dot-waits", onSchedule<placeDotWaits>, kRequired},   // needs every use, conversions too
     {"allocate-shared", onSchedule<allocateShared>, kRequired},  // a buffer lives until its last dot's wait
     {"insert-barriers", onSchedule<insertBarriers>, kRequired},  // needs the buffers' offsets

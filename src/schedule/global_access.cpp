@@ -37,12 +37,12 @@ GlobalAccess::GlobalAccess(const Op& op, const Alignment& alignment)
     const int width =
         hasVectorForm(op, pointers->type.dtype) ? alignment.accessWidth(pointers, maskOperand(op), axis) : 1;
     sameAddress_ |= indexAt(shape_, axis, facts.constant - 1);
-    const std::tuple merit{width, facts.contiguous, shape_[axis] > facts.constant};
+    const std::tuple merit{width, facts.mostlyContiguous, shape_[axis] > facts.constant};
     if (op.hasAttr("axis") ? axis != op.intAttr("axis") : merit < best) continue;
     best = merit;
     axis_ = axis;
     width_ = op.hasAttr("width") ? int(op.intAttr("width")) : width;
-    contiguous_ = facts.contiguous;
+    contiguous_ = facts.mostlyContiguous;
   }
 }
 
