@@ -41,7 +41,7 @@ test: .venv/test
 	ctest --test-dir build --output-on-failure --parallel $$(getconf _NPROCESSORS_ONLN)
 	"$(VENV)/bin/python" -m pytest -q $(PYTEST_OPTIONS)
 
-# The mock driver needs NVIDIA's header, so it is in no CMake target and clang-tidy cannot read it.
+# clang-tidy leaves out the mock driver, which needs a header that only some machines have.
 lint: .venv/lint
 	$(CONFIGURE) -DTEGULA_TESTS=ON
 	git ls-files '*.cpp' '*.h' | xargs "$(VENV)/bin/clang-format" --dry-run --Werror

@@ -42,14 +42,24 @@ struct LaunchConfig {
   unsigned attributeCount;
 };
 
+struct alignas(128) TensorMap {
+  uint64_t words[16];
+};
+
+enum class MapElement { U8 = 0, U16 = 1, U32 = 2, U64 = 4 };
+enum class MapInterleave { None = 0 };
+enum class MapSwizzle { None = 0, Bytes32 = 1, Bytes64 = 2, Bytes128 = 3 };
+enum class MapPromotion { Bytes128 = 2 };
+enum class MapFill { Zero = 0 };
+
 // clang-format off
 #define TEGULA_DRIVER_FUNCTIONS(F)                                                                                     \
   F(init,              "cuInit",                   unsigned flags)                                                     \
+  F(version,           "cuDriverGetVersion",       int*)                                                               \
   F(errorName,         "cuGetErrorName",           Result, const char**)                                               \
   F(errorText,         "cuGetErrorString",         Result, const char**)                                               \
   F(deviceCount,       "cuDeviceGetCount",         int*)                                                               \
   F(device,            "cuDeviceGet",              int* device, int ordinal)                                           \
-  F(deviceName,        "cuDeviceGetName",          char*, int size, int device)                                        \
   F(deviceAttribute,   "cuDeviceGetAttribute",     int*, DeviceAttribute, int device)                                  \
   F(retainContext,     "cuDevicePrimaryCtxRetain", ContextHandle*, int device)                                         \
   F(currentContext,    "cuCtxGetCurrent",          ContextHandle*)                                                     \
@@ -65,6 +75,9 @@ struct LaunchConfig {
   F(release,           "cuMemFree_v2",             Address)                                                            \
   F(copyIn,            "cuMemcpyHtoD_v2",          Address to, const void* from, size_t)                               \
   F(copyOut,           "cuMemcpyDtoH_v2",          void* to, Address from, size_t)                                     \
+  F(encodeMap,         "cuTensorMapEncodeTiled",   TensorMap*, MapElement, uint32_t rank, void* base,                  \
+    const uint64_t* extents, const uint64_t* strides, const uint32_t* box, const uint32_t* steps, MapInterleave,       \
+    MapSwizzle, MapPromotion, MapFill)                                                                                 \
   F(launchWith,        "cuLaunchKernelEx",         const LaunchConfig*, FunctionHandle, void** words, void** extra)    \
   F(launch,            "cuLaunchKernel",           FunctionHandle, unsigned gridX, unsigned gridY, unsigned gridZ,     \
     unsigned blockX, unsigned blockY, unsigned blockZ, unsigned sharedBytes, Stream, void** words, void** extra)

@@ -17,12 +17,9 @@ Gpu describe(int ordinal) {
     check(api.deviceAttribute(&value, which, device), "query the GPU");
     return value;
   };
-  char name[256] = {};
-  check(api.deviceName(name, sizeof name - 1, device), "query the GPU");
   ContextHandle context = nullptr;
   check(api.retainContext(&context, device), format("open GPU $0", ordinal));
   return {.ordinal = ordinal,
-          .name = name,
           .capability = 10 * attribute(DeviceAttribute::CapabilityMajor) + attribute(DeviceAttribute::CapabilityMinor),
           .multiprocessors = attribute(DeviceAttribute::Multiprocessors),
           .sharedBytesPerBlock = attribute(DeviceAttribute::SharedBytesOptIn),
@@ -81,11 +78,12 @@ ContextScope::ContextScope(const Gpu& gpu) {
   check(api.currentContext(&current), "find the current GPU");
   if (current == gpu.context) return;
   check(api.setContext(gpu.context), "switch GPUs");
-  displaced_ = current;
+  // A thread without a context is on the first GPU already, and CUDA's runtime would give it this very context.
+  if (current || gpu.ordinal != 0) displaced_ = current;
 }
 
 ContextScope::~ContextScope() {
-  if (displaced_) driver().setContext(displaced_);
+  if (displaced_) driver().setContext(*displaced_);
 }
 
 }  // namespace tegula::cuda

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <optional>
-#include <string>
 
 #include "cuda/driver.h"
 
@@ -10,7 +9,6 @@ namespace tegula::cuda {
 
 struct Gpu {
   int ordinal;
-  std::string name;
   int capability;  // 10 * major + minor
   int multiprocessors;
   int sharedBytesPerBlock;  // with the opt-in
@@ -34,7 +32,7 @@ int gpuHolding(Address address);
 // The address at which a GPU reaches pinned host memory or a peer's memory, if it can.
 std::optional<Address> addressFrom(const Gpu& gpu, Address address);
 
-// Makes a GPU current on this thread, and then puts back the context that it displaced, if there was one.
+// Makes a GPU current on this thread, and then the one that was.
 class ContextScope {
  public:
   explicit ContextScope(const Gpu& gpu);
@@ -43,7 +41,7 @@ class ContextScope {
   ContextScope& operator=(const ContextScope&) = delete;
 
  private:
-  ContextHandle displaced_ = nullptr;
+  std::optional<ContextHandle> displaced_;
 };
 
 }  // namespace tegula::cuda

@@ -1,7 +1,9 @@
 #include "cuda/module.h"
 
+#include <algorithm>
 #include <vector>
 
+#include "cuda/tensor_map.h"
 #include "support/error.h"
 
 namespace tegula::cuda {
@@ -62,16 +64,31 @@ int Module::attribute(FunctionAttribute which) const {
   return value;
 }
 
-void Module::launch(Grid grid, std::span<const uint64_t> arguments, Stream stream) const {
-  TEGULA_CHECK(arguments.size() == plan_.parameters.size());
-  // The host is little-endian, so a word's address is that of its low bytes.
+void Module::launch(Grid grid, std::span<const uint64_t> arguments, std::span<const TensorMapValues> maps,
+                    Stream stream) const {
+  TEGULA_CHECK(arguments.size() == plan_.parameters.size() && maps.size() == plan_.maps.size());
+  const ContextScope scope(gpu_);
   thread_local std::vector<void*> addresses;
+  thread_local std::vector<TensorMap> encoded;
+
+  // The host is little-endian, so a word's address is that of its low bytes.
   addresses.resize(arguments.size());
   for (size_t i = 0; i < arguments.size(); ++i) addresses[i] = const_cast<uint64_t*>(&arguments[i]);
+  encoded.resize(maps.size());
+  for (size_t i = 0; i < maps.size(); ++i) {
+    encodeTensorMap(plan_.maps[i], maps[i], encoded[i]);
+    addresses.push_back(&encoded[i]);
+  }
+  if (plan_.residentBlocks > 0) addresses.insert(addresses.end(), {&grid[0], &grid[1], &grid[2]});
 
-  const ContextScope scope(gpu_);
-  const Result result = enqueue(grid, addresses.data(), stream);
+  const Result result = enqueue(blocksFor(grid), addresses.data(), stream);
   if (result != kSuccess) fail(result, format("launch $0", plan_.entry));
+}
+
+Grid Module::blocksFor(Grid grid) const {
+  if (plan_.residentBlocks == 0) return grid;
+  const uint64_t programs = uint64_t(grid[0]) * grid[1] * grid[2];
+  return {uint32_t(std::min(programs, uint64_t(plan_.residentBlocks) * gpu_.multiprocessors)), 1, 1};
 }
 
 Result Module::enqueue(Grid grid, void** arguments, Stream stream) const {

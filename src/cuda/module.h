@@ -16,8 +16,9 @@ class Module {
   // Assembler.
   Module(const Gpu& gpu, const std::string& image, const LaunchPlan& plan);
 
-  // Takes one word for each of the plan's parameters, and does not wait.
-  void launch(Grid grid, std::span<const uint64_t> arguments, Stream stream) const;
+  // Takes one word for each of the plan's parameters and the values of each of its maps. Does not wait.
+  void launch(Grid grid, std::span<const uint64_t> arguments, std::span<const TensorMapValues> maps,
+              Stream stream) const;
 
   int registers() const { return attribute(FunctionAttribute::Registers); }
   int localBytes() const { return attribute(FunctionAttribute::LocalBytes); }
@@ -26,6 +27,7 @@ class Module {
  private:
   int attribute(FunctionAttribute which) const;
   ModuleHandle load(const std::string& image);
+  Grid blocksFor(Grid grid) const;
   Result enqueue(Grid grid, void** arguments, Stream stream) const;
 
   const Gpu& gpu_;

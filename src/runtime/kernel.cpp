@@ -70,13 +70,16 @@ void Kernel::launch(Grid grid, const Arguments& arguments, cuda::Stream stream, 
     onCpu_->run(grid, arguments.words(), arguments.hostStorages(), {.poll = hooks.poll, .print = hooks.print});
     return;
   }
-  const Variant variant = fastPlan_->guardsHold(arguments.words(), grid) ? Variant::Fast : Variant::Plain;
+  thread_local std::vector<TensorMapValues> maps;
+  maps.resize(fastPlan_->maps.size());
+  const Variant variant = fastPlan_->evaluate(arguments.words(), grid, maps) ? Variant::Fast : Variant::Plain;
+  if (variant == Variant::Plain) maps.clear();
   lastVariant_.store(variant, std::memory_order_relaxed);
   const Loaded& loaded = ready(variant);
   if (loaded.onSimulator) {
     simulate(loaded, grid, arguments, hooks);
   } else if (arguments.hostStorages().empty()) {
-    loaded.onGpu->launch(grid, arguments.words(), stream);
+    loaded.onGpu->launch(grid, arguments.words(), maps, stream);
   } else {
     runOnCopies(loaded, grid, arguments, stream);
   }
@@ -96,7 +99,9 @@ void Kernel::runOnCopies(const Loaded& loaded, Grid grid, const Arguments& argum
   const cuda::Mirror mirror(cuda::gpuAt(executor_.index), storages);
   std::vector<uint64_t> words(arguments.words().begin(), arguments.words().end());
   for (size_t i = 0; i < storages.size(); ++i) words[arguments.wordOfStorage(i)] = mirror.addressOf(storages[i]);
-  loaded.onGpu->launch(grid, words, stream);
+  std::vector<TensorMapValues> maps(loaded.plan->maps.size());
+  TEGULA_CHECK(loaded.plan->evaluate(words, grid, maps));  // the copies keep all that a guard may ask of addresses
+  loaded.onGpu->launch(grid, words, maps, stream);
   mirror.copyBack(name());
 }
 

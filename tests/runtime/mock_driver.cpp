@@ -1,5 +1,7 @@
 // A stand-in for libcuda with two GPUs, which hands each launch to the test. It is written against NVIDIA's header, so
 // Tegula's own declarations must agree with that for anything to work.
+#include "mock_driver.h"
+
 #include <cuda.h>
 
 #include <cstdint>
@@ -24,18 +26,9 @@ struct CUfunc_st {
   int dynamicSharedLimit = 48 * 1024;
 };
 
-struct MockLaunch {
-  const char* name;
-  void** parameters;
-  CUstream stream;
-  unsigned grid[3], block[3], shared;
-  int device, fromPtx, cooperative, dependent;
-};
-
 extern "C" {
 int (*mock_on_launch)(const MockLaunch*) = nullptr;
 int mock_refuses_cubins = 0;
-int mock_shared_limit = 227 * 1024;
 int mock_loads = 0;
 int mock_allocations = 0;
 }
@@ -84,6 +77,8 @@ extern "C" void* mock_exchange_table(void** real) {
 
 CUresult cuInit(unsigned flags) { return flags == 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE; }
 
+CUresult cuDriverGetVersion(int* version) { return *version = CUDA_VERSION, CUDA_SUCCESS; }
+
 CUresult cuGetErrorName(CUresult error, const char** name) {
   *name = error == CUDA_ERROR_LAUNCH_FAILED ? "CUDA_ERROR_LAUNCH_FAILED" : "CUDA_ERROR_OTHER";
   return CUDA_SUCCESS;
@@ -97,16 +92,12 @@ CUresult cuDeviceGet(CUdevice* device, int ordinal) {
   return ordinal >= 0 && ordinal < 2 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
 }
 
-CUresult cuDeviceGetName(char* name, int size, CUdevice /*device*/) {
-  return std::snprintf(name, size, "Mock H100"), CUDA_SUCCESS;
-}
-
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice /*device*/) {
   switch (attribute) {
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return *value = 9, CUDA_SUCCESS;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return *value = 0, CUDA_SUCCESS;
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return *value = 132, CUDA_SUCCESS;
-    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return *value = mock_shared_limit, CUDA_SUCCESS;
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return *value = 227 * 1024, CUDA_SUCCESS;
     default: return CUDA_ERROR_INVALID_VALUE;
   }
 }
@@ -195,6 +186,37 @@ CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t bytes) {
 CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t bytes) {
   if (!current || !memoryAt(from, bytes)) return CUDA_ERROR_INVALID_VALUE;
   return std::memcpy(to, reinterpret_cast<void*>(from), bytes), CUDA_SUCCESS;
+}
+
+// Its words are the base, a spare one, the bytes of an element and of the swizzle, the rank, and for each dimension its
+// extent with its box above, and its stride.
+CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuuint32_t rank, void* base,
+                                const cuuint64_t* extents, const cuuint64_t* strides, const cuuint32_t* box,
+                                const cuuint32_t* steps, CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
+                                CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
+  const std::map<int, uint64_t> sizes = {{CU_TENSOR_MAP_DATA_TYPE_UINT8, 1},
+                                         {CU_TENSOR_MAP_DATA_TYPE_UINT16, 2},
+                                         {CU_TENSOR_MAP_DATA_TYPE_UINT32, 4},
+                                         {CU_TENSOR_MAP_DATA_TYPE_UINT64, 8}};
+  const std::map<int, uint64_t> swizzles = {{CU_TENSOR_MAP_SWIZZLE_NONE, 0},
+                                            {CU_TENSOR_MAP_SWIZZLE_32B, 32},
+                                            {CU_TENSOR_MAP_SWIZZLE_64B, 64},
+                                            {CU_TENSOR_MAP_SWIZZLE_128B, 128}};
+  const auto address = reinterpret_cast<uint64_t>(base);
+  if (!current) return CUDA_ERROR_INVALID_CONTEXT;
+  if (reinterpret_cast<uintptr_t>(map) % 64 || address % 16 || !sizes.contains(type) || !swizzles.contains(swizzle) ||
+      interleave != CU_TENSOR_MAP_INTERLEAVE_NONE || promotion > CU_TENSOR_MAP_L2_PROMOTION_L2_256B ||
+      fill != CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  *map = {{address, 0, sizes.at(type), swizzles.at(swizzle), rank}};
+  for (unsigned d = 0; d < rank; ++d) {
+    if (extents[d] == 0 || box[d] == 0 || box[d] > 256 || steps[d] != 1 || (d > 0 && strides[d - 1] % 16))
+      return CUDA_ERROR_INVALID_VALUE;
+    map->opaque[5 + 2 * d] = extents[d] | uint64_t(box[d]) << 48;
+    map->opaque[6 + 2 * d] = d > 0 ? strides[d - 1] : sizes.at(type);
+  }
+  return CUDA_SUCCESS;
 }
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** parameters, void** extra) {

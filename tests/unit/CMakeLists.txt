@@ -32,3 +32,18 @@ foreach(folder analysis opt schedule compile)
 endforeach()
 set_source_files_properties(compile/file_tests.cpp PROPERTIES
                             COMPILE_DEFINITIONS TEGULA_FILE_TESTS="${PROJECT_SOURCE_DIR}/tests/ir")
+
+# Without NVIDIA's header there is no mock driver, and the tests that need it skip.
+find_program(NVCC nvcc)
+get_filename_component(toolkit "${NVCC}/../.." ABSOLUTE)
+find_path(CUDA_HEADERS cuda.h HINTS ${toolkit}/include /usr/local/cuda/include)
+target_include_directories(test_cuda PRIVATE ../runtime)
+if(CUDA_HEADERS)
+  add_library(mock_driver MODULE ../runtime/mock_driver.cpp)
+  target_include_directories(mock_driver SYSTEM PRIVATE ${CUDA_HEADERS})
+  target_compile_options(mock_driver PRIVATE -O0 -fvisibility=default)
+  add_dependencies(test_cuda mock_driver)
+  target_compile_definitions(test_cuda PRIVATE MOCK_DRIVER="$<TARGET_FILE:mock_driver>")
+else()
+  target_compile_definitions(test_cuda PRIVATE MOCK_DRIVER="")
+endif()

@@ -1,0 +1,41 @@
+#include "cuda/tensor_map.h"
+
+#include <algorithm>
+
+#include "support/bits.h"
+
+namespace tegula::cuda {
+namespace {
+
+// Copies move bits, so any type of the right size will do.
+constexpr MapElement kElements[] = {MapElement::U8, MapElement::U16, MapElement::U32, MapElement::U64};
+
+MapSwizzle swizzleOf(int bytes) { return bytes == 0 ? MapSwizzle::None : MapSwizzle(log2Ceil(bytes / 16)); }
+
+// For tensors under 128 KiB, drivers up to CUDA 13.1 set a bit of the map that NVIDIA's own CUTLASS clears.
+void mendSmallMap(const TensorMapPlan& plan, const TensorMapValues& values, TensorMap& map) {
+  static const bool isNeeded = [] {
+    int version = 0;
+    return driver().version(&version) == kSuccess && version <= 13010;
+  }();
+  double bytes = double(values.extents[0]) * plan.elementBytes;
+  for (size_t d = 1; d < plan.extents.size(); ++d)
+    bytes += double(values.extents[d] - 1) * double(values.strides[d - 1]);
+  if (isNeeded && bytes < 128 * 1024) map.words[1] &= ~(uint64_t(1) << 21);
+}
+
+}  // namespace
+
+void encodeTensorMap(const TensorMapPlan& plan, const TensorMapValues& values, TensorMap& map) {
+  static constexpr uint32_t kSteps[kMaxMapRank] = {1, 1, 1, 1, 1};
+  uint32_t box[kMaxMapRank] = {};
+  std::ranges::copy(plan.box, box);
+  check(driver().encodeMap(&map, kElements[log2Ceil(plan.elementBytes)], plan.extents.size(),
+                           reinterpret_cast<void*>(values.base), values.extents.data(), values.strides.data(), box,
+                           kSteps, MapInterleave::None, swizzleOf(plan.swizzleBytes), MapPromotion::Bytes128,
+                           MapFill::Zero),
+        "encode a tensor map");
+  mendSmallMap(plan, values, map);
+}
+
+}  // namespace tegula::cuda

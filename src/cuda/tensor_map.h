@@ -1,0 +1,12 @@
+// The descriptors through which TMA sees global memory.
+#pragma once
+
+#include "cuda/driver.h"
+#include "launch/plan.h"
+
+namespace tegula::cuda {
+
+// Needs a current context. Elements outside the extents read as zero.
+void encodeTensorMap(const TensorMapPlan& plan, const TensorMapValues& values, TensorMap& map);
+
+}  // namespace tegula::cuda
