@@ -10,6 +10,7 @@
 #include "bindings/bindings.h"
 #include "cuda/gpu.h"
 #include "ir/ir.h"
+#include "runtime/digest.h"
 #include "runtime/kernel.h"
 #include "runtime/settings.h"
 
@@ -67,6 +68,17 @@ nb::list countersOf(Kernel& kernel) {
   return lines;
 }
 
+// The capability, multiprocessors and shared bytes for each block of a GPU, or of the one that an executor stands for.
+nb::tuple propertiesOf(std::string_view device) {
+  const Executor executor = Executor::named(device);
+  if (executor.kind == Executor::Kind::Cuda) {
+    const cuda::Gpu& gpu = cuda::gpuAt(executor.index);
+    return nb::make_tuple(gpu.capability, gpu.multiprocessors, gpu.sharedBytesPerBlock);
+  }
+  const Target& target = executor.target();
+  return nb::make_tuple(target.capability, target.multiprocessors, target.sharedBytesPerBlock);
+}
+
 void bindKernel(nb::module_& module) {
   nb::enum_<Variant>(module, "Variant").value("FAST", Variant::Fast).value("PLAIN", Variant::Plain);
   nb::class_<Kernel>(module, "Kernel")
@@ -121,7 +133,8 @@ void bindRuntime(nb::module_& module) {
   module.def("setting", &setting);
   module.def("gpu_count", &cuda::gpuCount);
   module.def("wait_for_gpu", &cuda::waitForCurrentGpu, WithoutGil());
-  module.def("capability_of", [](std::string_view device) { return Executor::named(device).target().capability; });
+  module.def("properties_of", &propertiesOf);
+  module.def("build_identity", &buildIdentity);
   module.def("describe_at_caller", [](std::string_view message) { return describeAt(callerLoc(), "error", message); });
 }
 

@@ -72,7 +72,7 @@ Specialization Arguments::addBool(const ParameterRule& rule, bool value) {
 
 Specialization Arguments::addFloat(const ParameterRule& rule, double value) {
   const DType dtype = rule.dtype.value_or(DType::F32);
-  if (rule.isPointer || !isFloat(dtype)) throw mismatch(rule, "a float");
+  if (rule.isPointer || !isFloat(dtype) || isFloat8(dtype)) throw mismatch(rule, "a float");
   // Narrower floats travel as f32.
   return add({dtype}, dtype == DType::F64 ? std::bit_cast<uint64_t>(value) : std::bit_cast<uint32_t>(float(value)));
 }

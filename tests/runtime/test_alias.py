@@ -1,8 +1,11 @@
 """`tegula run` and `install_as_triton`, each in a process of its own."""
 
+import importlib.util
 import subprocess
 import sys
 import textwrap
+
+import pytest
 
 SCRIPT = """
 import subprocess, sys
@@ -57,6 +60,23 @@ def test_install_as_triton_and_a_light_import():
     """
     done = python("-c", textwrap.dedent(code))
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch")
+def test_pytorch_trains_and_the_driver_answers():
+    """An optimizer imports PyTorch's compiler, which looks into `triton`."""
+    code = """
+        import os, torch, triton
+        weight = torch.nn.Parameter(torch.ones(1))
+        weight.sum().backward()
+        torch.optim.SGD([weight], lr=0.25).step()
+        os.environ["TEGULA_DEVICE"] = "sim:sm_90"
+        active = triton.runtime.driver.active
+        print(weight.item(), active.get_active_torch_device(), active.get_current_target().arch)
+        print(active.utils.get_device_properties(active.get_current_device())["multiprocessor_count"])
+    """
+    done = python("-m", "tegula", "run", "-c", textwrap.dedent(code))
+    assert done.stdout == "0.75 cpu 90\n132\n", done.stderr
 
 
 def test_it_does_not_mix_with_another_triton():

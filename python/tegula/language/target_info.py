@@ -20,7 +20,7 @@ def current_target() -> Target:
     """The target of the running build; on the host, that of the next launch."""
     if active.interpreter:
         return Target("cuda", active.interpreter.options.capability, 32)
-    return Target("cuda", _core.capability_of("cuda" if _core.gpu_count() else "cpu"), 32)
+    return Target("cuda", _core.properties_of("cuda" if _core.gpu_count() else "cpu")[0], 32)
 
 
 @constexpr_function

@@ -128,7 +128,7 @@ class JITFunction(DeviceFunction, KernelInterface):
             sanitize_overflow=options.sanitize_overflow,
             num_warps=options.num_warps,
             dot_precision=_core.setting("F32_DEFAULT") or None,
-            capability=_core.capability_of(device),
+            capability=_core.properties_of(device)[0],
         )
         built = build_kernel(self, arguments, meaning)
         native = _core.compile_kernel(built.ir, options, device, ptxas_folders())

@@ -41,5 +41,5 @@ __all__ = [
 ]
 
 sys.meta_path.insert(0, AliasFinder())
-for _name in ("compiler", "language", "runtime", "testing", "tools"):
+for _name in ("backends", "compiler", "language", "runtime", "testing", "tools"):
     importlib.import_module(f"{__name__}.{_name}")

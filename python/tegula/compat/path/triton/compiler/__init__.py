@@ -1,6 +1,6 @@
 from tegula.errors import CompilationError
-from tegula.runtime.compiled import CompiledKernel
 
 from . import errors
+from .compiler import CompiledKernel
 
 __all__ = ["CompilationError", "CompiledKernel", "errors"]

@@ -4,6 +4,8 @@ from tegula.errors import OutOfResources
 from tegula.runtime.autotuner import Autotuner, Config, Heuristics, autotune, heuristics
 from tegula.runtime.jit import JITFunction, KernelInterface
 
+from .driver import driver
+
 __all__ = [
     "Autotuner",
     "Config",
@@ -12,8 +14,9 @@ __all__ = [
     "KernelInterface",
     "OutOfResources",
     "autotune",
+    "driver",
     "heuristics",
 ]
 
-for _name in ("autotuner", "errors", "jit"):
+for _name in ("autotuner", "cache", "errors", "jit"):
     importlib.import_module(f"{__name__}.{_name}")

@@ -1,0 +1,4 @@
+from typing import Any
+
+# Those that `torch.compile` could compile for.
+backends: dict[str, Any] = {}

@@ -1,0 +1,3 @@
+from tegula.runtime.compiled import CompiledKernel
+
+__all__ = ["CompiledKernel"]
