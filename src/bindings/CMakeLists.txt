@@ -14,16 +14,3 @@ if(SKBUILD)
 else()
   set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/tegula)
 endif()
-
-# Lets the extension load while src/sim has only its header.
-file(GLOB_RECURSE simulator CONFIGURE_DEPENDS ../sim/*.cpp)
-if(NOT simulator)
-  file(CONFIGURE OUTPUT no_sim.cpp CONTENT [[
-#include "sim/sim.h"
-#include "support/error.h"
-namespace tegula::sim {
-Module::Module(std::string_view) { TEGULA_UNREACHABLE("no simulator"); }
-Counters Module::run(const LaunchPlan&, Grid, std::span<const uint64_t>, std::span<const HostStorage>, const Options&) const { return {}; }
-}]])
-  target_sources(_core PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/no_sim.cpp)
-endif()
