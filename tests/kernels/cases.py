@@ -1,6 +1,7 @@
-"""Chooses a few cases from a large product of parameters."""
+"""Chooses a few cases from a large product of parameters. MORE_CASES=10 in the environment takes ten times as many."""
 
 import itertools
+import os
 import random
 
 import numpy as np
@@ -25,6 +26,7 @@ def cases(count=0, /, **axes):
     choices, rng = list(axes.values()), random.Random(0)
     unused = [set(range(len(values))) for values in choices]
     met, rows = set(), []
+    count = max(count, *map(len, choices)) * int(os.environ.get("MORE_CASES", "1"))
 
     def pairs(row):
         return set(itertools.combinations(enumerate(row), 2))
@@ -32,7 +34,7 @@ def cases(count=0, /, **axes):
     def candidate():
         return tuple(rng.choice(sorted(left) or range(len(values))) for left, values in zip(unused, choices))
 
-    while any(unused) or len(rows) < count:
+    while len(rows) < count or any(unused):
         row = max((candidate() for _ in range(24)), key=lambda row: (row not in rows, len(pairs(row) - met)))
         if row in rows:
             break

@@ -208,7 +208,7 @@ def random_step(x, source, pick):
 
 @cases(seed=range(60), size=[8, 64, 256, 1024, LARGEST], dtype=[i8, i16, i32, i64], num_warps=WARPS)
 def test_random_chains(seed, size, dtype, num_warps):
-    pick, source = random.Random(seed), varied(LARGEST, dtype)
+    pick, source = random.Random(f"{seed} {size} {num_warps}"), varied(LARGEST, dtype)
     shape = random_shape(size, pick)
     want, steps, arguments = source[:size].reshape(shape), (), ()
     for _ in range(6):
