@@ -8,6 +8,7 @@
 #include "ir/verify.h"
 #include "opt/passes.h"
 #include "ptx/emit.h"
+#include "schedule/guard_scales.h"
 #include "schedule/guard_signs.h"
 #include "schedule/passes.h"
 
@@ -37,6 +38,11 @@ void onSchedule(Job& job) {
   kRun(job.function, *job.schedule);
 }
 
+template <void (*kRun)(Function&, LaunchPlan&)>
+void underGuards(Job& job) {
+  if (!job.options.plain) kRun(job.function, job.schedule->plan);
+}
+
 constexpr bool kRequired = true;
 
 constexpr Pass kTilePasses[] = {
@@ -55,7 +61,8 @@ constexpr Pass kTilePasses[] = {
 };
 
 constexpr Pass kGpuPasses[] = {
-    {"guard-signs", [](Job& job) { job.options.plain ? void() : guardSigns(job.function, job.schedule->plan); }},
+    {"guard-signs", underGuards<guardSigns>},
+    {"guard-scales", underGuards<guardScales>},
     {"stage-operands", onSchedule<stageOperands>, kRequired},
     {"pipeline-loops", onSchedule<pipelineLoops>},
     {"assign-layouts", onSchedule<assignLayouts>, kRequired},
