@@ -80,3 +80,29 @@ class Dispatcher:
     def launch(self) -> Callable[..., CompiledKernel]: ...
     @property
     def launch_on(self) -> Callable[..., CompiledKernel]: ...
+
+# src/bindings/sim.cpp
+
+class SimModule:
+    def __init__(self, ptx: str, /) -> None: ...
+    def parameter_sizes(self, entry: str, /) -> list[int]: ...
+    def run(
+        self,
+        entry: str,
+        shape: tuple[Sequence[int], Sequence[int], Sequence[int], int],
+        parameters: Sequence[bytes],
+        memory: Sequence[tuple[str, int, int, int, int, bool]],
+        options: tuple[int, int, bool, bool],
+        /,
+    ) -> list[tuple[str, int, int, int, int, int, int, int]]: ...
+
+def encode_tensor_map(
+    element: int,
+    base: int,
+    extents: Sequence[int],
+    strides: Sequence[int],
+    box: Sequence[int],
+    swizzle: int,
+    fill_with_nan: bool,
+    /,
+) -> bytes: ...

@@ -20,6 +20,7 @@ void checkSignals();
 
 void bindLang(nb::module_& module);
 void bindRuntime(nb::module_& module);
+void bindSim(nb::module_& module);
 void bindArrays(nb::module_& module);
 void bindDispatcher(nb::module_& module);
 

@@ -66,4 +66,5 @@ NB_MODULE(_core, module) {
   nb::register_exception_translator(translate);
   bindLang(module);
   bindRuntime(module);
+  bindSim(module);
 }

@@ -35,6 +35,7 @@ struct Device {
   const Launch& launch;
   const Options& options;
   const Target& target;
+  int multiprocessors;
   Grid clusterSize;
   GlobalMemory memory;
   uintptr_t parameters = 0, variables = 0;

@@ -35,7 +35,7 @@ size_t mostResidentClusters(const Device& device) {
   const int64_t byThreads = kThreadsPerMultiprocessor / alignUp(volumeOf(device.launch.block), kWarpSize);
   const int64_t byShared = device.target.sharedBytesPerMultiprocessor / device.sharedEnd;
   const int64_t blocks = std::clamp<int64_t>(std::min(byThreads, byShared), 1, kBlocksPerMultiprocessor);
-  return std::max<int64_t>(blocks * device.target.multiprocessors / volumeOf(device.clusterSize), 1);
+  return std::max<int64_t>(blocks * device.multiprocessors / volumeOf(device.clusterSize), 1);
 }
 
 class Scheduler {

@@ -35,6 +35,21 @@ const Target& targetOf(const Program& program) {
   return *best;
 }
 
+int multiprocessorsOf(const Program& program, const Options& options) {
+  return options.multiprocessors > 0 ? options.multiprocessors : targetOf(program).multiprocessors;
+}
+
+TensorMap encodePlannedMap(const TensorMapPlan& map, const TensorMapValues& values) {
+  constexpr TensorElement kElements[] = {TensorElement::U8, TensorElement::U16, TensorElement::U32, TensorElement::U64};
+  TEGULA_CHECK(isPowerOfTwo(map.elementBytes) && map.elementBytes <= 8);
+  return encodeTensorMap({kElements[log2Ceil(map.elementBytes)],
+                          values.base,
+                          {values.extents.begin(), values.extents.begin() + map.extents.size()},
+                          {values.strides.begin(), values.strides.begin() + map.strides.size()},
+                          {map.box.begin(), map.box.end()},
+                          map.swizzleBytes});
+}
+
 bool fits(Grid size, Grid largest) { return size[0] <= largest[0] && size[1] <= largest[1] && size[2] <= largest[2]; }
 
 void checkShape(const Entry& entry, const Launch& launch) {
@@ -137,7 +152,14 @@ Counters Module::run(const Launch& launch, std::span<const HostStorage> memory, 
   const Entry& entry = entryNamed(*program_, launch.entry);
   checkShape(entry, launch);
   const Grid clusterSize = clusterSizeOf(entry, launch, options);
-  Device device{*program_, entry, launch, options, targetOf(*program_), clusterSize, GlobalMemory(memory)};
+  Device device{*program_,
+                entry,
+                launch,
+                options,
+                targetOf(*program_),
+                multiprocessorsOf(*program_, options),
+                clusterSize,
+                GlobalMemory(memory)};
   placeSharedMemory(device);
   placeParameters(device);
   placeVariables(device);
@@ -150,10 +172,19 @@ Counters Module::run(const LaunchPlan& plan, Grid grid, std::span<const uint64_t
                      std::span<const HostStorage> memory, const Options& options) const {
   TEGULA_CHECK(arguments.size() == plan.parameters.size());
   Launch launch{plan.entry, grid, {uint32_t(plan.threads), 1, 1}, plan.sharedBytes};
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    const auto word = std::as_bytes(arguments.subspan(i, 1));
-    TEGULA_CHECK(size_t(plan.parameters[i].bytes) <= word.size());
-    launch.parameters.emplace_back(word.begin(), word.begin() + plan.parameters[i].bytes);
+  const auto pass = [&](const auto& value, size_t bytes) {
+    TEGULA_CHECK(bytes <= sizeof value);
+    const auto* first = reinterpret_cast<const std::byte*>(&value);
+    launch.parameters.emplace_back(first, first + bytes);
+  };
+  for (size_t i = 0; i < arguments.size(); ++i) pass(arguments[i], plan.parameters[i].bytes);
+  std::vector<TensorMapValues> values(plan.maps.size());
+  TEGULA_CHECK(values.empty() || plan.evaluate(arguments, grid, values));
+  for (size_t i = 0; i < values.size(); ++i) pass(encodePlannedMap(plan.maps[i], values[i]), sizeof(TensorMap));
+  if (plan.residentBlocks > 0) {
+    const int64_t resident = int64_t(plan.residentBlocks) * multiprocessorsOf(*program_, options);
+    launch.grid = {uint32_t(std::min(volumeOf(grid), resident)), 1, 1};
+    for (const uint32_t programs : grid) pass(programs, sizeof programs);
   }
   return run(launch, memory, options);
 }

@@ -16,8 +16,9 @@
 namespace tegula::sim {
 
 struct Options {
-  uint64_t seed = 0;                            // varies the order of warps
-  Grid cluster = {0, 0, 0};                     // blocks in a cluster; zeros mean what the entry declares, or else one
+  uint64_t seed = 0;         // varies the order of warps
+  Grid cluster = {0, 0, 0};  // blocks in a cluster; zeros mean what the entry declares, or else one
+  int multiprocessors = 0;   // 0 for as many as the target has; with few, persistent blocks loop even in small tests
   bool checkGlobalRaces = false;                // also reports threads of one block that race on global memory
   bool allowEqualWrites = false;                // lets threads race to write the same value
   std::function<void()> poll;                   // called many times a second; throws to stop the kernel
@@ -58,7 +59,7 @@ class Module {
 
   Counters run(const Launch& launch, std::span<const HostStorage> memory, const Options& options = {}) const;
 
-  // Takes one word for each of the plan's parameters.
+  // Takes one word for each of the plan's parameters. Encodes its tensor maps, and shrinks a persistent kernel's grid.
   Counters run(const LaunchPlan& plan, Grid grid, std::span<const uint64_t> arguments,
                std::span<const HostStorage> memory, const Options& options = {}) const;
 

@@ -75,8 +75,8 @@ uint64_t Warp::presetValue(const Preset& preset, int lane) const {
     case WarpId: return index;
     case Rank: return block.rank;
     case RankCount: return volumeOf(blocks);
-    case Multiprocessor: return (cluster.index * volumeOf(blocks) + block.rank) % device.target.multiprocessors;
-    case MultiprocessorCount: return device.target.multiprocessors;
+    case Multiprocessor: return (cluster.index * volumeOf(blocks) + block.rank) % device.multiprocessors;
+    case MultiprocessorCount: return device.multiprocessors;
     case DynamicSharedBytes: return device.launch.dynamicSharedBytes;
     case Clock: return device.instructions;
   }

@@ -1,0 +1,69 @@
+// The simulator on bare PTX. python/tegula/sim.py is its face.
+#include "sim/sim.h"
+
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings/bindings.h"
+
+namespace tegula {
+namespace {
+
+using Shape = std::tuple<Grid, Grid, Grid, int>;  // grid, block, cluster and shared bytes
+using Storage = std::tuple<std::string, uintptr_t, uintptr_t, uintptr_t, int, bool>;
+using Settings = std::tuple<uint64_t, int, bool, bool>;
+
+void printInPython(std::string_view text) {
+  const nb::gil_scoped_acquire gil;
+  const nb::object decoded = nb::steal(PyUnicode_DecodeUTF8(text.data(), Py_ssize_t(text.size()), "replace"));
+  nb::module_::import_("sys").attr("stdout").attr("write")(decoded);
+}
+
+nb::list run(const sim::Module& module, const std::string& entry, const Shape& shape,
+             const std::vector<nb::bytes>& parameters, const std::vector<Storage>& storages, const Settings& settings) {
+  sim::Launch launch{entry};
+  sim::Options options{.poll = checkSignals, .print = printInPython};
+  std::tie(launch.grid, launch.block, options.cluster, launch.dynamicSharedBytes) = shape;
+  std::tie(options.seed, options.multiprocessors, options.checkGlobalRaces, options.allowEqualWrites) = settings;
+  for (const nb::bytes& parameter : parameters) {
+    const auto* first = static_cast<const std::byte*>(parameter.data());
+    launch.parameters.emplace_back(first, first + parameter.size());
+  }
+  std::vector<HostStorage> memory;
+  for (const auto& [name, pointer, begin, end, elementBytes, writable] : storages) {
+    memory.push_back({name, pointer, begin, end, elementBytes, writable});
+  }
+  sim::Counters counters;
+  {
+    const nb::gil_scoped_release released;
+    counters = module.run(launch, memory, options);
+  }
+  nb::list lines;
+  for (const sim::LineCounters& line : counters) {
+    lines.append(nb::make_tuple(line.file, line.line, line.instructions, line.globalSectors, line.fewestGlobalSectors,
+                                line.sharedWavefronts, line.bankConflicts, line.tensorCoreInstructions));
+  }
+  return lines;
+}
+
+nb::bytes encodeMap(int element, uintptr_t base, std::vector<uint64_t> extents, std::vector<uint64_t> strides,
+                    std::vector<uint32_t> box, int swizzleBytes, bool fillWithNan) {
+  const sim::TensorMap map = sim::encodeTensorMap({sim::TensorElement(element), base, std::move(extents),
+                                                   std::move(strides), std::move(box), swizzleBytes, fillWithNan});
+  return nb::bytes(map.data(), map.size());
+}
+
+}  // namespace
+
+void bindSim(nb::module_& module) {
+  nb::class_<sim::Module>(module, "SimModule")
+      .def(nb::init<std::string_view>())
+      .def("parameter_sizes", &sim::Module::parameterSizes)
+      .def("run", &run);
+  module.def("encode_tensor_map", &encodeMap);
+}
+
+}  // namespace tegula
