@@ -1,4 +1,6 @@
 // Reductions, scans, and other operations that hold a function of scalars.
+#include <algorithm>
+
 #include "lang/kernel_builder.h"
 
 namespace tegula::lang {
@@ -28,9 +30,30 @@ Opcode foldOpcode(std::string_view name) {
 // Narrow floats are summed in fp32 and rounded once, so that the result hardly depends on the order.
 DType workingType(DType result) { return isFloat(result) && bitWidth(result) < 32 ? DType::F32 : result; }
 
+// A function of scalars may still make blocks, as Inductor's do to ask for a dtype. Unused ones go, and those of one
+// element become scalars.
+void removeTrivialBlocks(Block& region) {
+  const std::vector<Op*> ops = region.walk();
+  for (auto op = ops.rbegin(); op != ops.rend(); ++op) {
+    const Values& results = (*op)->results();
+    const bool isUnused = std::none_of(results.begin(), results.end(), [](Value* result) { return result->isUsed(); });
+    if ((*op)->is(Opcode::Assume) || ((*op)->hasAny(Pure) && isUnused)) (*op)->erase();
+  }
+  for (Op* op : region.walk()) {
+    if (!op->block() || op->results().empty() || op->type().size() != 1) continue;
+    const bool passesOn = op->hasAny(Rearranges) || op->is(Opcode::Reduce) || op->is(Opcode::Scan);
+    if (passesOn && op->operand(0)->type.isScalar()) {
+      op->replaceWith(Values(op->operands()));
+    } else if (op->hasAny(Elementwise) && !op->is(Opcode::Map) && !op->is(Opcode::Hint)) {
+      for (Value* result : op->results()) result->type.shape.clear();
+    }
+  }
+}
+
 bool isAllowedOnScalars(const Op& op, bool allowsLoops) {
-  for (const Value* result : op.results()) {
-    if (!result->type.isScalar()) return false;
+  const auto isScalar = [](const Value* value) { return value->type.isScalar(); };
+  for (const Values* values : {&op.operands(), &op.results()}) {
+    if (!std::all_of(values->begin(), values->end(), isScalar)) return false;
   }
   if (op.is(Opcode::For) || op.is(Opcode::While)) return allowsLoops;
   return op.hasAny(Pure | Control) || (op.is(Opcode::Asm) && op.intAttr("pure") != 0);
@@ -61,22 +84,21 @@ Types KernelBuilder::buildScalarRegion(std::string_view what, Op& op, const Type
   loc = op.loc;
   Values results;
   for (const Operand& result : returned) {
-    if (!result.shape().empty()) fail("the function given to $0 must return scalars, not $1", what, describe(result));
-    results.push_back(tensor(result));
+    if (result.type().size() != 1) fail("the function given to $0 must return scalars, not $1", what, describe(result));
+    results.push_back(ir().reshape(tensor(result), {}));
   }
   ir().op(Opcode::Yield, results);
   block_ = op.block();
 
-  for (Op* inner : region.walk()) {
-    if (inner->is(Opcode::Assume)) {
-      inner->erase();
-    } else if (!isAllowedOnScalars(*inner, op.is(Opcode::Map))) {
+  removeTrivialBlocks(region);
+  for (const Op* inner : region.walk()) {
+    if (!isAllowedOnScalars(*inner, op.is(Opcode::Map))) {
       loc = inner->loc;
       fail("the function given to $0 can only compute on scalars: no blocks, memory accesses$1 or printing", what,
            op.is(Opcode::Map) ? "" : ", loops");
     }
   }
-  return typesOf(results);
+  return typesOf(region.yield().operands());
 }
 
 void KernelBuilder::buildCombiner(std::string_view what, Op& op, const ScalarFunction& combine) {

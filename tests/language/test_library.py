@@ -23,7 +23,7 @@ def run(expression, shape, dtype, num_warps=4, **inputs):
     lines += [f"result = {expression}", f"tl.static_assert(result.shape == {shape})"]
     lines += [f"tl.store(out + tl.arange(0, {math.prod(shape)}).reshape({shape}), result)"]
     out = np.zeros(shape, dtype)
-    arrays = map(np.ascontiguousarray, inputs.values())
+    arrays = [x.copy() for x in inputs.values()]
     kernel_of("\n".join(lines), ", ".join(["out", *inputs]))[(1,)](out, *arrays, num_warps=num_warps)
     return out
 
@@ -244,3 +244,15 @@ def test_questions_about_the_target():
             f"tl.extra.cuda.gdc_wait()\ntl.static_assert(tl.target_info.cuda_capability_geq(9) == {capability == 90})"
         )
         assert ("griddepcontrol.wait" in str(build(body, {"capability": capability}).ir)) == (capability == 90)
+
+
+def test_a_combiner_may_make_blocks_that_are_unused_or_of_one_element(device, rng):
+    x = rng.integers(-50, 50, (4, 16), i32)
+    combine = "lambda a, b: tl.sum(a[None] + b + tl.zeros((1, 1), (a + tl.arange(0, 8)).dtype), 0)"
+    check(run(f"tl.reduce(x, 1, {combine})", (4,), i32, x=x), x.sum(1))
+
+
+def test_a_combiner_may_use_the_kernels_scalars(device, rng):
+    x, cap = rng.integers(0, 9, (16,), i32), np.array(40, i32)
+    got = run("tl.associative_scan(x, 0, lambda a, b: min(a + b, cap))", (16,), i32, x=x, cap=cap)
+    check(got, np.minimum(x.cumsum(), 40))

@@ -1,302 +1,36 @@
-"""The language that kernels are written in, imported as `tl`."""
+"""The language that kernels are written in, imported as `tl`.
+
+Defining a kernel needs only `constexpr` and the types, so the rest is loaded when it is first asked for.
+"""
 
 import importlib
-from builtins import slice, tuple
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tegula.language.block_pointers import advance, make_block_ptr
-from tegula.language.blocks import (
-    arange,
-    broadcast,
-    broadcast_to,
-    cast,
-    cat,
-    expand_dims,
-    flip,
-    full,
-    gather,
-    interleave,
-    join,
-    num_programs,
-    permute,
-    program_id,
-    ravel,
-    reshape,
-    split,
-    to_tensor,
-    trans,
-    view,
-    zeros,
-    zeros_like,
-)
-from tegula.language.constants import constexpr
-from tegula.language.debugging import (
-    assume,
-    debug_barrier,
-    device_assert,
-    device_print,
-    max_constancy,
-    max_contiguous,
-    multiple_of,
-    static_assert,
-    static_print,
-)
-from tegula.language.descriptors import (
-    load_tensor_descriptor,
-    make_tensor_descriptor,
-    store_tensor_descriptor,
-    tensor_descriptor,
-)
-from tegula.language.elementwise import (
-    PropagateNan,
-    add,
-    cdiv,
-    clamp,
-    inline_asm_elementwise,
-    map_elementwise,
-    maximum,
-    minimum,
-    mul,
-    sub,
-    swizzle2d,
-    where,
-)
-from tegula.language.math import (
-    abs,
-    ceil,
-    cos,
-    div_rn,
-    erf,
-    exp,
-    exp2,
-    fdiv,
-    floor,
-    fma,
-    log,
-    log2,
-    rsqrt,
-    sigmoid,
-    sin,
-    sqrt,
-    sqrt_rn,
-    umulhi,
-)
-from tegula.language.memory import (
-    atomic_add,
-    atomic_and,
-    atomic_cas,
-    atomic_max,
-    atomic_min,
-    atomic_or,
-    atomic_xchg,
-    atomic_xor,
-    load,
-    store,
-)
-from tegula.language.products import dot, dot_scaled
-from tegula.language.random import (
-    pair_uniform_to_normal,
-    philox,
-    philox_impl,
-    rand,
-    rand4x,
-    randint,
-    randint4x,
-    randn,
-    randn4x,
-    uint_to_uniform_float,
-)
-from tegula.language.ranges import condition, range, static_range
-from tegula.language.reductions import (
-    argmax,
-    argmin,
-    associative_scan,
-    cumprod,
-    cumsum,
-    histogram,
-    max,
-    min,
-    reduce,
-    reduce_or,
-    softmax,
-    sum,
-    xor_sum,
-)
-from tegula.language.sorting import bitonic_merge, sort, topk
-from tegula.language.tensors import tensor
-from tegula.language.types import (
-    bfloat16,
-    block_type,
-    const,
-    dtype,
-    float8e4b8,
-    float8e4b15,
-    float8e4nv,
-    float8e5,
-    float8e5b16,
-    float16,
-    float32,
-    float64,
-    int1,
-    int8,
-    int16,
-    int32,
-    int64,
-    pi32_t,
-    pointer_type,
-    str_to_ty,
-    uint8,
-    uint16,
-    uint32,
-    uint64,
-    void,
-)
+from tegula.language import constants, types
 
-TRITON_MAX_TENSOR_NUMEL = 1 << 20
+if TYPE_CHECKING:
+    from tegula.language.names import *  # noqa: F403
+else:
+    constexpr = constants.constexpr
+    globals().update({name: item for name, item in vars(types).items() if isinstance(item, types.dtype)})
 
-__all__ = [
-    "TRITON_MAX_TENSOR_NUMEL",
-    "PropagateNan",
-    "abs",
-    "add",
-    "advance",
-    "arange",
-    "argmax",
-    "argmin",
-    "associative_scan",
-    "assume",
-    "atomic_add",
-    "atomic_and",
-    "atomic_cas",
-    "atomic_max",
-    "atomic_min",
-    "atomic_or",
-    "atomic_xchg",
-    "atomic_xor",
-    "bfloat16",
-    "bitonic_merge",
-    "block_type",
-    "broadcast",
-    "broadcast_to",
-    "cast",
-    "cat",
-    "cdiv",
-    "ceil",
-    "clamp",
-    "condition",
-    "const",
-    "constexpr",
-    "cos",
-    "cumprod",
-    "cumsum",
-    "debug_barrier",
-    "device_assert",
-    "device_print",
-    "div_rn",
-    "dot",
-    "dot_scaled",
-    "dtype",
-    "erf",
-    "exp",
-    "exp2",
-    "expand_dims",
-    "fdiv",
-    "flip",
-    "float8e4b8",
-    "float8e4b15",
-    "float8e4nv",
-    "float8e5",
-    "float8e5b16",
-    "float16",
-    "float32",
-    "float64",
-    "floor",
-    "fma",
-    "full",
-    "gather",
-    "histogram",
-    "inline_asm_elementwise",
-    "int1",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "interleave",
-    "join",
-    "load",
-    "load_tensor_descriptor",
-    "log",
-    "log2",
-    "make_block_ptr",
-    "make_tensor_descriptor",
-    "map_elementwise",
-    "max",
-    "max_constancy",
-    "max_contiguous",
-    "maximum",
-    "min",
-    "minimum",
-    "mul",
-    "multiple_of",
-    "num_programs",
-    "pair_uniform_to_normal",
-    "permute",
-    "philox",
-    "philox_impl",
-    "pi32_t",
-    "pointer_type",
-    "program_id",
-    "rand",
-    "rand4x",
-    "randint",
-    "randint4x",
-    "randn",
-    "randn4x",
-    "range",
-    "ravel",
-    "reduce",
-    "reduce_or",
-    "reshape",
-    "rsqrt",
-    "sigmoid",
-    "sin",
-    "slice",
-    "softmax",
-    "sort",
-    "split",
-    "sqrt",
-    "sqrt_rn",
-    "static_assert",
-    "static_print",
-    "static_range",
-    "store",
-    "store_tensor_descriptor",
-    "str_to_ty",
-    "sub",
-    "sum",
-    "swizzle2d",
-    "tensor",
-    "tensor_descriptor",
-    "to_tensor",
-    "topk",
-    "trans",
-    "tuple",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "uint_to_uniform_float",
-    "umulhi",
-    "view",
-    "void",
-    "where",
-    "xor_sum",
-    "zeros",
-    "zeros_like",
-]
+
+def _load() -> None:
+    names = importlib.import_module(f"{__name__}.names")
+    globals().update({name: getattr(names, name) for name in names.__all__}, __all__=names.__all__)
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("core", "extra", "standard", "target_info"):
-        return importlib.import_module(f"{__name__}.{name}")
+    if name == "__all__" or not name.startswith("_"):
+        try:
+            return importlib.import_module(f"{__name__}.{name}")
+        except ModuleNotFoundError:
+            _load()
+    if name in globals():
+        return globals()[name]
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    _load()
+    return list(globals())
