@@ -7,58 +7,112 @@
 namespace tegula {
 namespace {
 
-__extension__ using Wide = __int128;
-
 struct Range {
-  Wide low, high;
+  int64_t low, high;
+
+  bool isSingle() const { return low == high; }
+  bool isOneOf(int64_t least, int64_t most) const { return isSingle() && least <= low && low <= most; }
 };
 
-Range anything(int bits) { return {-(Wide(1) << (bits - 1)), (Wide(1) << (bits - 1)) - 1}; }
+constexpr Range kAnything{INT64_MIN, INT64_MAX};
 
-Range spanOf(std::initializer_list<Wide> values) { return {std::min(values), std::max(values)}; }
+Range anything(int bits) { return {INT64_MIN >> (64 - bits), INT64_MAX >> (64 - bits)}; }
+Range single(int64_t value) { return {value, value}; }
 
-Range combine(Term::Kind kind, Range a, Range b, int bits) {
-  switch (kind) {
-    case Term::Kind::Add: return {a.low + b.low, a.high + b.high};
-    case Term::Kind::Sub: return {a.low - b.high, a.high - b.low};
-    case Term::Kind::Mul: return spanOf({a.low * b.low, a.low * b.high, a.high * b.low, a.high * b.high});
-    case Term::Kind::Min: return {std::min(a.low, b.low), std::min(a.high, b.high)};
-    case Term::Kind::Max: return {std::max(a.low, b.low), std::max(a.high, b.high)};
-    case Term::Kind::Between: return spanOf({a.low, a.high, b.low, b.high});
-    case Term::Kind::UpTo: return {a.low, std::max(a.low, b.high)};
-    case Term::Kind::Div:
-      if (b.low <= 0) return anything(bits);
-      return spanOf({a.low / b.low, a.low / b.high, a.high / b.low, a.high / b.high});
-    case Term::Kind::Rem:
-      if (b.low <= 0) return anything(bits);
-      return {std::clamp<Wide>(a.low, 1 - b.high, 0), std::clamp<Wide>(a.high, 0, b.high - 1)};
-    default: return anything(bits);
+Range add(Range a, Range b) {
+  Range sum{};
+  const bool wraps =
+      __builtin_add_overflow(a.low, b.low, &sum.low) || __builtin_add_overflow(a.high, b.high, &sum.high);
+  return wraps ? kAnything : sum;
+}
+
+Range subtract(Range a, Range b) {
+  Range gap{};
+  const bool wraps =
+      __builtin_sub_overflow(a.low, b.high, &gap.low) || __builtin_sub_overflow(a.high, b.low, &gap.high);
+  return wraps ? kAnything : gap;
+}
+
+Range multiply(Range a, Range b) {
+  int64_t lows = 0, highs = 0, one = 0, other = 0;
+  if (__builtin_mul_overflow(a.low, b.low, &lows) || __builtin_mul_overflow(a.high, b.high, &highs)) return kAnything;
+  if ((a.low | b.low) >= 0) return {lows, highs};
+  if (__builtin_mul_overflow(a.low, b.high, &one) || __builtin_mul_overflow(a.high, b.low, &other)) return kAnything;
+  return {std::min({lows, highs, one, other}), std::max({lows, highs, one, other})};
+}
+
+// Of a positive divisor. Many processors divide 32 bits several times faster than 64.
+int64_t quotient(int64_t a, int64_t b) { return uint64_t(a | b) >> 32 == 0 ? uint32_t(a) / uint32_t(b) : a / b; }
+
+Range divide(Range a, Range b) {
+  if (b.low <= 0) return kAnything;
+  return {quotient(a.low, a.low < 0 ? b.low : b.high), quotient(a.high, a.high < 0 ? b.high : b.low)};
+}
+
+Range remainder(Range a, Range b) {
+  if (b.low <= 0) return kAnything;
+  if (const Range times = divide(a, b); b.isSingle() && times.isSingle()) {
+    return {a.low - times.low * b.low, a.high - times.low * b.low};
   }
+  return {std::clamp<int64_t>(a.low, 1 - b.high, 0), std::clamp<int64_t>(a.high, 0, b.high - 1)};
+}
+
+Range rangeOf(const Term& term, const Range* earlier, std::span<const uint64_t> arguments, const Grid& grid) {
+  const auto a = [&] { return earlier[term.a]; };
+  const auto b = [&] { return earlier[term.b]; };
+  switch (term.kind) {
+    case Term::Kind::Range: return {term.a, term.b};
+    case Term::Kind::Argument: return single(signExtend(arguments[term.a], term.bits));
+    case Term::Kind::ProgramId: return {0, std::max<int64_t>(grid[term.a], 1) - 1};
+    case Term::Kind::NumPrograms: return single(grid[term.a]);
+    case Term::Kind::Add: return add(a(), b());
+    case Term::Kind::Sub: return subtract(a(), b());
+    case Term::Kind::Mul: return multiply(a(), b());
+    case Term::Kind::Div: return divide(a(), b());
+    case Term::Kind::Rem: return remainder(a(), b());
+    case Term::Kind::Min: return {std::min(a().low, b().low), std::min(a().high, b().high)};
+    case Term::Kind::Max: return {std::max(a().low, b().low), std::max(a().high, b().high)};
+    case Term::Kind::Between: return {std::min(a().low, b().low), std::max(a().high, b().high)};
+    case Term::Kind::UpTo: return {a().low, std::max(a().low, b().high)};
+    case Term::Kind::Shr: return {a().low >> (b().low & 63), a().high >> (b().low & 63)};
+    case Term::Kind::Greatest: return single(a().high);
+    case Term::Kind::Fits:
+      return single(a().low > anything(term.bits).low && a().high < anything(term.bits).high ? 0 : -1);
+  }
+  return kAnything;
+}
+
+bool evaluateMap(const TensorMapPlan& map, const Range* ranges, uint64_t pointer, TensorMapValues& values) {
+  const Range offset = map.baseOffset < 0 ? single(0) : ranges[map.baseOffset];
+  values.base = pointer + offset.low;
+  bool isValid = offset.isSingle() && int64_t(values.base) > 0 && values.base % kMapAlignment == 0;
+  for (size_t i = 0; i < map.extents.size(); ++i) {
+    values.extents[i] = ranges[map.extents[i]].low;
+    isValid &= ranges[map.extents[i]].isOneOf(1, kMaxMapExtent);
+  }
+  for (size_t i = 0; i < map.strides.size(); ++i) {
+    values.strides[i] = ranges[map.strides[i]].low;
+    isValid &= ranges[map.strides[i]].isOneOf(1, kMaxMapStride) && values.strides[i] % kMapAlignment == 0;
+  }
+  return isValid;
 }
 
 }  // namespace
 
 bool LaunchPlan::evaluate(std::span<const uint64_t> arguments, Grid grid, std::span<TensorMapValues> values) const {
-  thread_local std::vector<Range> ranges;
-  ranges.clear();
+  if (guards.empty() && maps.empty()) return true;
+  thread_local std::vector<Range> storage;
+  if (storage.size() < terms.size()) storage.resize(terms.size());
+  Range *const ranges = storage.data(), *next = ranges;
   for (const Term& term : terms) {
-    Range range{};
-    switch (term.kind) {
-      case Term::Kind::Range: range = {term.a, term.b}; break;
-      case Term::Kind::Argument: range = spanOf({signExtend(arguments[term.a], term.bits)}); break;
-      case Term::Kind::ProgramId: range = {0, Wide(grid[term.a]) - 1}; break;
-      case Term::Kind::NumPrograms: range = spanOf({grid[term.a]}); break;
-      default: range = combine(term.kind, ranges[term.a], ranges[term.b], term.bits);
-    }
-    const Range limit = anything(term.bits);
-    ranges.push_back(range.low < limit.low || range.high > limit.high ? limit : range);
+    const Range range = rangeOf(term, ranges, arguments, grid), limit = anything(term.bits);
+    *next++ = range.low < limit.low || range.high > limit.high ? limit : range;
   }
   if (std::ranges::any_of(guards, [&](int guard) { return ranges[guard].low < 0; })) return false;
-  for (size_t i = 0; i < std::min(maps.size(), values.size()); ++i) {
-    const TensorMapPlan& map = maps[i];
-    values[i].base = arguments[map.parameter] + (map.baseOffset < 0 ? 0 : ranges[map.baseOffset].high);
-    for (size_t d = 0; d < map.extents.size(); ++d) values[i].extents[d] = ranges[map.extents[d]].high;
-    for (size_t d = 0; d < map.strides.size(); ++d) values[i].strides[d] = ranges[map.strides[d]].high;
+  TensorMapValues unwanted;
+  for (size_t i = 0; i < maps.size(); ++i) {
+    if (!evaluateMap(maps[i], ranges, arguments[maps[i].parameter], values.empty() ? unwanted : values[i]))
+      return false;
   }
   return true;
 }

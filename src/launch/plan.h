@@ -41,8 +41,11 @@ struct Term {
     Rem,
     Min,
     Max,
-    Between,  // anything from the least of a and b to the greatest
-    UpTo,     // anything from the least of a up to the greatest of b, as a loop's index is
+    Between,   // anything from the least of a and b to the greatest
+    UpTo,      // anything from the least of a up to the greatest of b, as a loop's index is
+    Shr,       // a shifted right by b, which is from 0 to 63
+    Greatest,  // the greatest of a
+    Fits,      // 0 if a stays strictly within the range of `bits` signed bits, else -1
   };
   Kind kind;
   int64_t a = 0, b = 0;
@@ -62,7 +65,11 @@ struct TensorMapPlan {
   bool operator==(const TensorMapPlan&) const = default;
 };
 
+// What a tensor map can describe. Its base and its strides are multiples of kMapAlignment.
 constexpr int kMaxMapRank = 5;
+constexpr int kMapAlignment = 16;
+constexpr int64_t kMaxMapStride = (int64_t(1) << 40) - kMapAlignment;
+constexpr int64_t kMaxMapExtent = 0x7fff0000;  // so that a box can start beyond every extent, with i32 coordinates
 
 // What a tensor map's terms come to in one launch.
 struct TensorMapValues {
@@ -82,15 +89,16 @@ struct LaunchPlan {
   // The entry takes these after `parameters`, each as 128 bytes aligned to 64. Their terms have one value in a launch.
   std::vector<TensorMapPlan> maps;
 
-  // Above 0, the kernel is persistent: at most this many blocks for each multiprocessor are launched, along x, and never
-  // more than there are programs. Last of all, the entry then takes the user's grid as three u32.
+  // Above 0, the kernel is persistent: at most this many blocks for each multiprocessor are launched, along x, and
+  // never more than there are programs. Last of all, the entry then takes the user's grid as three u32.
   int residentBlocks = 0;
 
   // The code is right only where each of these terms is never negative. Other launches take the plain variant.
   std::vector<Term> terms;
   std::vector<int> guards;
 
-  // Whether the guards hold. If so, fills `values`, which is empty or has room for every map. Allocates nothing.
+  // Whether the guards hold and each map is one that the hardware takes. If so, fills `values`, which is empty or has
+  // room for every map. Allocates nothing once warm.
   bool evaluate(std::span<const uint64_t> arguments, Grid grid, std::span<TensorMapValues> values) const;
   bool guardsHold(std::span<const uint64_t> arguments, Grid grid) const { return evaluate(arguments, grid, {}); }
 };

@@ -15,7 +15,32 @@ constexpr size_t kMaxValues = 512;
 int bitsOf(const Value& value) { return bitWidth(value.type.dtype); }
 bool holdsSigned(const Value& value) { return !value.type.isPointer && isSigned(value.type.dtype); }
 
+std::optional<uint64_t> shiftCount(const Op& shift) {
+  const std::optional<uint64_t> count = constantBits(shift.operand(1));
+  return count && *count < bitsOf(*shift.result()) - 1 ? count : std::nullopt;
+}
+
+bool hasExactTerm(const Op& op) {
+  using enum Opcode;
+  if (op.is(Shl) || op.is(Shr)) return shiftCount(op).has_value();
+  constexpr Opcode kExact[] = {Const, NumPrograms, Add, Sub, Mul, Div, Rem, Min, Max, Cast, Hint};
+  return std::ranges::count(kExact, op.opcode) > 0;
+}
+
 }  // namespace
+
+bool isKnownAtLaunch(const Value* value) {
+  std::vector<const Value*> inputs{value};
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Op* op = inputs[i]->def();
+    if (i >= kMaxValues / 4 || !holdsSigned(*inputs[i])) return false;
+    if (op ? !hasExactTerm(*op) : inputs[i]->block()->parent() != nullptr) return false;
+    for (const Value* operand : op ? op->operands() : Values{}) {
+      if (std::ranges::count(inputs, operand) == 0) inputs.push_back(operand);
+    }
+  }
+  return true;
+}
 
 bool LaunchTerms::requireNonNegative(const Value* value) {
   known_.clear();
@@ -62,10 +87,9 @@ LaunchTerms::Index LaunchTerms::translateOp(const Op& op) {
     case Opcode::Max: return binary(Kind::Max);
     case Opcode::Join: return binary(Kind::Between);
     case Opcode::Select: return binary(Kind::Between, 1);
-    case Opcode::Shr: return shiftRight(op);
+    case Opcode::Shr: return shiftCount(op) ? binary(Kind::Shr) : std::nullopt;
     case Opcode::Shl: {
-      const std::optional<uint64_t> count = constantBits(op.operand(1));
-      const Index factor = count && *count < bits - 1 ? number(int64_t(1) << *count, bits) : std::nullopt;
+      const Index factor = shiftCount(op) ? number(int64_t(1) << *shiftCount(op), bits) : std::nullopt;
       return combine(Kind::Mul, termOf(op.operand(0)), factor, bits);
     }
     case Opcode::Cast: {
@@ -81,24 +105,13 @@ LaunchTerms::Index LaunchTerms::loopIndex(const Op& loop) {
   const int bits = bitsOf(*loop.operand(0));
   const Index start = termOf(loop.operand(0)), stop = termOf(loop.operand(1)), step = termOf(loop.operand(2));
   if (!start || !stop || !step) return std::nullopt;
-  const Index zero = number(0, bits);
   const bool falls = loop.intAttr("down") != 0;
+  const Index zero = number(0, bits);
   const Index last = combine(Kind::Add, stop, number(falls ? 1 : -1, bits), bits);
   const Index beyond = combine(Kind::Add, combine(falls ? Kind::Min : Kind::Max, last, zero, bits), step, bits);
   for (const Index& signedAsStep : {step, beyond})
     guard(falls ? combine(Kind::Sub, zero, signedAsStep, bits) : signedAsStep);
   return falls ? combine(Kind::UpTo, last, start, bits) : combine(Kind::UpTo, start, last, bits);
-}
-
-// A shift rounds down and a division toward zero, so below zero the shift is that of a lower dividend.
-LaunchTerms::Index LaunchTerms::shiftRight(const Op& op) {
-  const int bits = bitsOf(*op.result());
-  const std::optional<uint64_t> count = constantBits(op.operand(1));
-  if (!count || *count >= bits - 1) return std::nullopt;
-  const int64_t divisor = int64_t(1) << *count;
-  const Index value = termOf(op.operand(0));
-  const Index lowered = combine(Kind::Between, value, combine(Kind::Sub, value, number(divisor - 1, bits), bits), bits);
-  return combine(Kind::Div, lowered, number(divisor, bits), bits);
 }
 
 LaunchTerms::Index LaunchTerms::provedRange(const Value& value) {
@@ -110,6 +123,7 @@ LaunchTerms::Index LaunchTerms::provedRange(const Value& value) {
 }
 
 LaunchTerms::Index LaunchTerms::add(Term term) {
+  if (term.kind == Kind::Range) term.bits = 64;  // so that numbers of all widths are shared
   const auto same = std::ranges::find_if(plan_.terms, [&](const Term& other) {
     return other.kind == term.kind && other.a == term.a && other.b == term.b && other.bits == term.bits;
   });

@@ -10,30 +10,35 @@ namespace tegula {
 
 class LaunchTerms {
  public:
+  using Index = std::optional<int>;  // of a term; empty where there is none
+
   LaunchTerms(const Ranges& ranges, LaunchPlan& plan) : ranges_(ranges), plan_(plan) {}
 
   // Adds guards under which no element of `value` is ever negative. Fails if it depends on what only the kernel sees,
   // such as loaded or carried values; the plan may then hold useless terms and guards.
   bool requireNonNegative(const Value* value);
 
- private:
-  using Index = std::optional<int>;  // of a term; empty where there is none
-
+  // Empty for such a value. May add guards that the term rests on.
   Index termOf(const Value* value);
-  Index translate(const Value& value);
-  Index translateOp(const Op& op);
-  Index loopIndex(const Op& loop);
-  Index shiftRight(const Op& op);
-  Index provedRange(const Value& value);
 
+  // Equal terms are shared. An empty operand gives an empty result, which no guard takes.
   Index add(Term term);
   Index number(int64_t value, int bits) { return add({Term::Kind::Range, value, value, bits}); }
   Index combine(Term::Kind kind, Index a, Index b, int bits);
   bool guard(Index term);
 
+ private:
+  Index translate(const Value& value);
+  Index translateOp(const Op& op);
+  Index loopIndex(const Op& loop);
+  Index provedRange(const Value& value);
+
   const Ranges& ranges_;
   LaunchPlan& plan_;
   std::unordered_map<const Value*, Index> known_;
 };
+
+// Whether all programs of a launch see one value of this scalar, which its term gives exactly.
+bool isKnownAtLaunch(const Value* value);
 
 }  // namespace tegula

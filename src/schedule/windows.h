@@ -1,6 +1,14 @@
 // Turns loads and stores of pointer tiles into windows: boxes of a tensor map that the launcher can encode.
+//
+// Where indices come from arguments, program ids and loops, all that a window rests on is proved or guarded. Where they
+// also come from scalars that only the kernel sees, such as loaded ones, two things are assumed of that access:
+//   - signed sums and products of 32 or 64 bits, on their way from such a scalar to the address or the mask, do not
+//     overflow;
+//   - no element that it touches lies before its pointer argument.
 #pragma once
 
+#include "analysis/alignment.h"
+#include "analysis/range.h"
 #include "ir/ir.h"
 #include "launch/plan.h"
 
@@ -9,9 +17,10 @@ namespace tegula {
 // Works on optimized tile IR that is not yet scheduled. The caller may edit the function between calls.
 class WindowFinder {
  public:
-  WindowFinder(Function& function, LaunchPlan& plan) : function_(function), plan_(plan) {}
+  WindowFinder(Function& function, LaunchPlan& plan) : plan_(plan), ranges_(function), alignment_(function) {}
 
   // Why this load or store of a tile cannot be a window, in words for users; empty if it can. Changes nothing.
+  // A load whose indices wrap with `%` gets weaker guards while the stores of its results are not yet converted.
   std::string obstacle(const Op& access);
 
   // Replaces an access that has no obstacle by a load_window or store_window, with its coordinates computed just before
@@ -19,8 +28,9 @@ class WindowFinder {
   Op& convert(Op& access);
 
  private:
-  Function& function_;
   LaunchPlan& plan_;
+  const Ranges ranges_;
+  const Alignment alignment_;
 };
 
 }  // namespace tegula

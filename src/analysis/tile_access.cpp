@@ -1,0 +1,160 @@
+#include "analysis/tile_access.h"
+
+#include <algorithm>
+#include <set>
+
+#include "analysis/flow.h"
+
+namespace tegula {
+namespace {
+
+// `sign` times the position along `axis`, plus `rest`, is negative.
+struct AxisBound {
+  int axis;
+  int64_t sign;
+  Polynomial rest;
+
+  bool operator==(const AxisBound&) const = default;
+};
+
+std::optional<AxisBound> asAxisBound(const Polynomial& bound, const Atoms& atoms) {
+  const Polynomial indexed = bound.termsWith(atoms.isIndex());
+  for (const int64_t sign : {1, -1}) {
+    if (const auto index = (indexed * sign).asAtom()) return AxisBound{atoms[*index].axis, sign, bound - indexed};
+  }
+  return std::nullopt;
+}
+
+// The axis of an op's result whose positions are those along `axis` of its operand, if no others depend on them.
+std::optional<int> axisThrough(const Op& op, size_t operand, int axis) {
+  const Shape& shape = op.operand(operand)->type.shape;
+  const int rank = int(shape.size());
+  if (op.hasAll(Pure | Elementwise) || op.is(Opcode::Broadcast)) return axis;
+  if (op.is(Opcode::Dot) && axis != (operand == 0 ? rank - 1 : operand == 1 ? rank - 2 : -1)) return axis;
+  if (op.is(Opcode::Reduce) && axis != op.intAttr("axis")) return axis - (axis > op.intAttr("axis") ? 1 : 0);
+  if (op.is(Opcode::Permute)) return int(std::ranges::find(op.listAttr("order"), axis) - op.listAttr("order").begin());
+  if (op.is(Opcode::Reshape)) {
+    const Shape& to = op.type().shape;
+    const auto outside = [](const Shape& all, int end) { return elementCount(Shape(all.begin(), all.begin() + end)); };
+    for (int same = 0; same < to.size(); ++same) {
+      if (to[same] == shape[axis] && outside(to, same) == outside(shape, axis)) return same;
+    }
+  }
+  return std::nullopt;
+}
+
+// Follows the elements of a load that break a bound, to see that they end only in stores that mask them off. So it is
+// with the rows that `% M` brings round in a matrix product.
+class Discards {
+ public:
+  Discards(Forms& forms, AxisBound bound) : forms_(forms), bound_(std::move(bound)) {}
+
+  bool coverAllOf(const Value* loaded) {
+    reach(loaded, bound_.axis);
+    while (!pending_.empty()) {
+      const auto [value, axis] = pending_.back();
+      pending_.pop_back();
+      for (Op* user : value->users()) {
+        for (size_t i = 0; i < user->operands().size(); ++i) {
+          if (user->operand(i) == value && !follow(*user, i, axis)) return false;
+        }
+      }
+    }
+    return true;
+  }
+
+ private:
+  void reach(const Value* value, int axis) {
+    if (seen_.emplace(value, axis).second) pending_.emplace_back(value, axis);
+  }
+
+  bool follow(Op& user, size_t operand, int axis) {
+    if (user.is(Opcode::Store)) return operand == 1 && masksOff(user, axis);
+    if (user.is(Opcode::For)) return carry({user, operand - 3}, axis);
+    if (user.is(Opcode::Yield) && user.parent()->is(Opcode::For)) return carry({*user.parent(), operand}, axis);
+    if (user.is(Opcode::Yield) && user.parent()->is(Opcode::If)) {
+      reach(user.parent()->result(operand), axis);
+      return true;
+    }
+    const std::optional<int> next = axisThrough(user, operand, axis);
+    if (!next) return false;
+    for (const Value* result : user.results()) reach(result, *next);
+    return true;
+  }
+
+  // A bound that moves from trip to trip would speak of other elements by the time of the store.
+  bool carry(const Carried& carried, int axis) {
+    reach(carried.current(), axis);
+    reach(carried.result(), axis);
+    return !forms_.atoms.variesIn(carried.loop, bound_.rest);
+  }
+
+  bool masksOff(const Op& store, int axis) {
+    if (!store.optionalOperand(2)) return false;
+    const AxisBound wanted{axis, bound_.sign, bound_.rest};
+    const Form mask = forms_.of(store.operand(2));
+    return mask.provisos.empty() && std::ranges::any_of(mask.bounds, [&](const Polynomial& b) {
+             return asAxisBound(b, forms_.atoms) == wanted;
+           });
+  }
+
+  Forms& forms_;
+  const AxisBound bound_;
+  std::set<std::pair<const Value*, int>> seen_;
+  std::vector<std::pair<const Value*, int>> pending_;
+};
+
+bool isDiscardedBeyond(const Op& access, const Polynomial& proviso, Forms& forms) {
+  const std::optional<AxisBound> bound = asAxisBound(proviso, forms.atoms);
+  if (!access.is(Opcode::Load) || !bound) return false;
+  Forms trial = forms;  // so that a failure leaves no fits behind
+  try {
+    if (!Discards(trial, *bound).coverAllOf(access.result())) return false;
+  } catch (const Obstacle&) {
+    return false;
+  }
+  forms = std::move(trial);
+  return true;
+}
+
+void addBound(TileAccess& access, const Polynomial& polynomial, const Atoms& atoms) {
+  const std::optional<AxisBound> bound = asAxisBound(polynomial, atoms);
+  if (!bound) throw Obstacle{"its mask is not a plain bound on each axis"};
+  TileAccess::Axis& axis = access.axes[bound->axis];
+  if (bound->sign > 0) {
+    axis.limits.push_back(-bound->rest);
+  } else {
+    axis.firsts.push_back(bound->rest + 1);
+  }
+}
+
+}  // namespace
+
+TileAccess describeAccess(const Op& op, Forms& forms) {
+  Value* maskValue = op.optionalOperand(op.is(Opcode::Load) ? 1 : 2);
+  const Form address = forms.of(op.operand(0));
+  Form mask = maskValue ? forms.of(maskValue) : Form{};
+
+  TileAccess access{.base = address.base, .conditions = mask.conditions};
+  access.axes.resize(op.operand(0)->type.rank());
+  for (const auto& [indices, factor] : address.value.collect(forms.atoms.isIndex())) {
+    if (indices.size() > 1) throw Obstacle{"its elements are not evenly spaced"};
+    (indices.empty() ? access.offset : access.axes[forms.atoms[indices[0]].axis].stride) = factor;
+  }
+
+  // What the mask leaves out may have any address, as long as the mask itself is right.
+  const auto isMasked = [&](const Polynomial& bound) { return std::ranges::count(mask.bounds, bound) > 0; };
+  Polynomials provisos = mask.provisos;
+  std::ranges::remove_copy_if(address.provisos, std::back_inserter(provisos), isMasked);
+  for (const Polynomial& proviso : provisos) {
+    if (!isDiscardedBeyond(op, proviso, forms)) {
+      access.provisos.push_back(proviso);
+    } else if (!isMasked(proviso)) {
+      mask.bounds.push_back(proviso);
+    }
+  }
+  for (const Polynomial& bound : mask.bounds) addBound(access, bound, forms.atoms);
+  return access;
+}
+
+}  // namespace tegula

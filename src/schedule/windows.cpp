@@ -1,0 +1,133 @@
+#include "schedule/windows.h"
+
+#include "ir/builder.h"
+#include "schedule/window_shape.h"
+
+namespace tegula {
+namespace {
+
+// Computes a window's coordinates as scalar IR.
+class Coordinates {
+ public:
+  Coordinates(Op& access, Atoms& atoms) : b_(Builder::before(access)), atoms_(atoms) {}
+
+  Values of(const Window& window, const Shape& shape) {
+    Values coordinates;
+    for (const Window::Dimension& dimension : window.dimensions) coordinates.push_back(coordinate(dimension, shape));
+    if (Value* isLive = condition(window)) {
+      coordinates.back() = b_.select(isLive, coordinates.back(), b_.integer(DType::I32, kMaxMapExtent));
+    }
+    return coordinates;
+  }
+
+ private:
+  Value* coordinate(const Window::Dimension& dimension, const Shape& shape) {
+    if (!dimension.isClamped && dimension.shift == 0) return compute(dimension.origin, DType::I32);
+    Value* wide = compute(dimension.origin, DType::I64);
+    if (dimension.isClamped) wide = apply(Opcode::Min, apply(Opcode::Max, wide, -shape[dimension.axis]), kMaxMapExtent);
+    if (dimension.shift > 0) wide = apply(Opcode::Shr, wide, dimension.shift);
+    Value* narrow = b_.cast(wide, DType::I32);
+    return dimension.keptBits > 0 ? apply(Opcode::And, narrow, (int64_t(1) << dimension.keptBits) - 1) : narrow;
+  }
+
+  // Null if there is none.
+  Value* condition(const Window& window) {
+    Value* all = nullptr;
+    for (Value* mask : window.conditions) all = fold(Opcode::And, all, b_.reshape(mask, {}));
+    for (const Polynomial& sign : window.signs) {
+      Value* number = compute(sign, DType::I64);
+      all = fold(Opcode::And, all, b_.binary(Opcode::Le, b_.integer(DType::I64, 0), number));
+    }
+    return all;
+  }
+
+  // Modulo the width of `dtype`.
+  Value* compute(const Polynomial& polynomial, DType dtype) {
+    const Polynomial shorter = atoms_.withLoopIndices(polynomial);
+    for (const auto& [known, value] : computed_) {
+      if (known == shorter && value->type.dtype == dtype) return value;
+    }
+    Value* sum = nullptr;
+    for (const auto& [atoms, coefficient] : shorter.terms()) {
+      Value* product = nullptr;
+      for (const int atom : atoms) product = fold(Opcode::Mul, product, b_.cast(valueOf(atom), dtype));
+      if (!product || coefficient != 1) product = fold(Opcode::Mul, product, b_.integer(dtype, coefficient));
+      sum = fold(Opcode::Add, sum, product);
+    }
+    return computed_.emplace_back(shorter, sum ? sum : b_.integer(dtype, 0)).second;
+  }
+
+  Value* valueOf(int atom) {
+    if (!atomValues_.contains(atom)) atomValues_.emplace(atom, computeAtom(atoms_[atom]));
+    return atomValues_.at(atom);
+  }
+
+  Value* computeAtom(const Atom& atom) {
+    const auto quotient = [&](const Polynomial& a, const Polynomial& b) {
+      Value* dividend = compute(a, DType::I64);
+      return b_.binary(Opcode::Div, dividend, compute(b, DType::I64));
+    };
+    switch (atom.kind) {
+      case Atom::Kind::Scalar: return b_.reshape(atom.value, {});
+      case Atom::Kind::Trip: return quotient(atoms_.scalar(atom.value) - atom.operands[0], atom.operands[1]);
+      case Atom::Kind::TripCount:
+        return apply(Opcode::Max, quotient(atom.operands[0] + atom.operands[1] - 1, atom.operands[1]), 0);
+      case Atom::Kind::Clamp: {
+        Value* least = b_.integer(DType::I64, atom.extent);
+        for (const Polynomial& operand : atom.operands) least = fold(Opcode::Min, compute(operand, DType::I64), least);
+        return apply(Opcode::Max, least, 0);
+      }
+      case Atom::Kind::Index: break;
+    }
+    TEGULA_UNREACHABLE("a coordinate depends on a tile's index");
+  }
+
+  Value* fold(Opcode opcode, Value* soFar, Value* next) { return soFar ? b_.binary(opcode, soFar, next) : next; }
+  Value* apply(Opcode opcode, Value* a, int64_t b) { return b_.binary(opcode, a, b_.integer(a->type.dtype, b)); }
+
+  Builder b_;
+  Atoms& atoms_;
+  std::map<int, Value*> atomValues_;
+  std::vector<std::pair<Polynomial, Value*>> computed_;
+};
+
+}  // namespace
+
+std::string WindowFinder::obstacle(const Op& access) {
+  Forms forms;
+  LaunchPlan trial;
+  PolynomialTerms terms(forms, ranges_, alignment_, trial);
+  try {
+    shapeWindow(access, forms, terms);
+  } catch (const Obstacle& obstacle) {
+    return obstacle.reason;
+  }
+  return {};
+}
+
+Op& WindowFinder::convert(Op& access) {
+  Forms forms;
+  PolynomialTerms terms(forms, ranges_, alignment_, plan_);
+  Window window;
+  try {
+    window = shapeWindow(access, forms, terms);
+  } catch (const Obstacle& obstacle) {
+    TEGULA_UNREACHABLE("this access cannot be a window: " + obstacle.reason);
+  }
+  const bool isLoad = access.is(Opcode::Load);
+  Values operands{access.function().parameters()[window.map.parameter]};
+  if (!isLoad) operands.push_back(access.operand(1));
+  for (Value* coordinate : Coordinates(access, forms.atoms).of(window, access.operand(0)->type.shape)) {
+    operands.push_back(coordinate);
+  }
+  std::vector<int64_t> axes;
+  for (const Window::Dimension& dimension : window.dimensions) axes.push_back(dimension.axis);
+  Op& converted =
+      Builder::before(access).op(isLoad ? Opcode::LoadWindow : Opcode::StoreWindow, operands, typesOf(access.results()),
+                                 {{"axes", axes}, {"map", int64_t(plan_.maps.size())}});
+  plan_.maps.push_back(std::move(window.map));
+  access.replaceWith(converted.results());
+  return converted;
+}
+
+}  // namespace tegula
