@@ -3,6 +3,9 @@ PYTHON ?= python3
 BUILD_OPTIONS ?=
 PYTEST_OPTIONS ?=
 
+# With its default shell, make may run a command itself and overlook the PATH below.
+SHELL := /usr/bin/env bash
+CORES := $(shell getconf _NPROCESSORS_ONLN)
 VENV := $(CURDIR)/.venv
 PIP := "$(VENV)/bin/python" -m pip install --quiet --disable-pip-version-check
 export PATH := $(VENV)/bin:$(PATH)
@@ -19,26 +22,29 @@ CONFIGURE := cmake -S . -B build -G Ninja --log-level=WARNING -DPython_EXECUTABL
 	$(PIP) --editable . --config-settings wheel.cmake=false
 	touch $@
 
+# Root on Debian or Ubuntu gets GoogleTest as a system package. For anyone else who lacks it, CMake fetches it.
 .venv/test: .venv/base
+	if [ ! -e /usr/include/gtest ] && [ $$(id -u) = 0 ] && command -v apt-get >/dev/null; then \
+	  apt-get update -qq && apt-get install -y -qq libgtest-dev; fi
 	$(PIP) pytest hypothesis ml_dtypes
 	touch $@
 
-# Formatters are pinned, since each version formats a little differently.
+# These are pinned, since each version has its own opinions.
 .venv/lint: .venv/base
-	$(PIP) clang-format==14.0.6 ruff==0.17.8 mypy==2.5.0
+	$(PIP) clang-format==14.0.6 clang-tidy==23.1.7 ruff==0.17.8 mypy==2.5.0
 	touch $@
 
 build: .venv/base
 	$(CONFIGURE)
-	cmake --build build --target _core
+	cmake --build build --parallel $(CORES) --target _core
 
 demo: build
 	"$(VENV)/bin/python" examples/demo.py
 
 test: .venv/test
 	$(CONFIGURE) -DTEGULA_TESTS=ON
-	cmake --build build
-	ctest --test-dir build --output-on-failure --parallel $$(getconf _NPROCESSORS_ONLN)
+	cmake --build build --parallel $(CORES)
+	ctest --test-dir build --output-on-failure --parallel $(CORES)
 	"$(VENV)/bin/python" -m pytest -q $(PYTEST_OPTIONS)
 
 # clang-tidy leaves out the mock driver, which needs a header that only some machines have.
@@ -48,7 +54,7 @@ lint: .venv/lint
 	"$(VENV)/bin/ruff" format --check
 	"$(VENV)/bin/ruff" check
 	"$(VENV)/bin/mypy"
-	git ls-files 'src/*.cpp' 'tests/unit/*.cpp' | xargs -n 4 -P $$(getconf _NPROCESSORS_ONLN) clang-tidy -p build --quiet
+	git ls-files 'src/*.cpp' 'tests/unit/*.cpp' | xargs -n 4 -P $(CORES) "$(VENV)/bin/clang-tidy" -p build --quiet
 
 clean:
 	rm -rf build python/tegula/_core.*.so

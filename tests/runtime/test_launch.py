@@ -131,25 +131,24 @@ def test_the_simulators_counters_are_those_of_the_latest_launch():
     assert __file__ in {line.file for line in compiled.line_counters}
 
 
+@pytest.mark.devices("sim", "cuda")
 def test_a_failed_guard_selects_the_plain_variant(device):
-    """Offsets that wrap around in 32 bits are what guards rule out, and here they do wrap."""
+    """The remainders are adjacent, and can be loaded together, only where the dividends are not negative."""
 
     @tegula.jit
-    def wrapping(X, Out, stride, trips):
-        at = tl.arange(0, 64)[:, None] * stride * 4 + tl.arange(0, 64)[None, :]
-        acc = tl.zeros((64, 64), tl.float32)
-        for trip in range(trips):
-            x = tl.load(X + at + trip * 64)
-            acc += tl.dot(x, x)
-        tl.store(Out + tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :], acc)
+    def around(X, Out, first, n):
+        i = tl.arange(0, 512)
+        tl.store(Out + i, tl.load(X + 64 + (first + i) % n))
 
-    x, out = (np.arange(64 * 128) % 5).astype(np.float16).reshape(64, 128), np.zeros((64, 64), np.float32)
-    expected = sum(half @ half for half in np.split(x.astype(np.float32), 2, axis=1))
-    for stride in (32, 32 + 2**30):
-        compiled = wrapping[(1,)](x, out, stride, 2)
-        np.testing.assert_array_equal(out, expected)
-        assert compiled.ran_plain == (device != "cpu" and stride > 32 and compiled.metadata.guards > 0)
-    assert compiled.plain.metadata.guards == 0
+    x, out = np.arange(128, dtype=np.float32), np.zeros(512, np.float32)
+    kernels = set()
+    for first in (32, -160, 48):
+        compiled = around[(1,)](x, out, first, 64)
+        np.testing.assert_array_equal(out, 64 + np.fmod(first + np.arange(512), 64))
+        assert compiled.ran_plain == (first < 0)
+        kernels.add(compiled)
+    assert len(kernels) == 1 and compiled.metadata.guards > 0 == compiled.plain.metadata.guards
+    assert compiled.plain.asm["ptx"] != compiled.asm["ptx"]
 
 
 def test_threads_compile_and_launch_at_once(device):
