@@ -61,9 +61,14 @@ class Planner {
                        [&](uint32_t basis) { return (basis & maskOf(row)) == 0; });
   }
 
+  // The matrices come in the order of an mma's operand, which saves moves: down first for an A, along K for a B.
   SharedAccess withFourMatrices(SharedAccess access, Bases addressed) const {
-    for (const uint32_t bit : bitsOf(maskOf(registers_.regs) & ~maskOf(access.moved))) {
-      if (addressed.size() == registers_.lanes.size()) break;
+    const Bases& lanes = registers_.lanes;
+    Bases preferred{2 * lanes[1], 2 * lanes[4]};
+    if (lanes[0] < lanes[2]) std::swap(preferred[0], preferred[1]);
+    preferred.insert(preferred.end(), registers_.regs.begin(), registers_.regs.end());
+    for (const uint32_t bit : preferred) {
+      if (addressed.size() == lanes.size() || !inRegisters(bit) || (bit & maskOf(access.moved)) != 0) continue;
       addressed.push_back(bit);
       access.moved.push_back(bit);
     }

@@ -41,14 +41,21 @@ std::string floatInstruction(const Op& op) {
   }
 }
 
-Reg applyInstruction(Writer& ptx, Width width, const std::string& instruction, const Regs& x) {
+// ptxas expands a division before it propagates constants, so they go in as they are.
+Arg floatOperand(Reg x, DType dtype) {
+  if (!x.isConstant() || isFloat16(dtype)) return x;
+  return format(dtype == DType::F32 ? "0f$0" : "0d$0", toHex(x.offset & lowMask(bitWidth(dtype)), bitWidth(dtype) / 4));
+}
+
+Reg applyInstruction(Writer& ptx, Width width, const std::string& instruction, const Regs& x, DType dtype) {
+  auto at = [&](size_t i) { return floatOperand(x[i], dtype); };
   if (x.size() == 1) return ptx.pure(width, "$0 $d, $1;", instruction, x[0]);
-  if (x.size() == 2) return ptx.pure(width, "$0 $d, $1, $2;", instruction, x[0], x[1]);
-  return ptx.pure(width, "$0 $d, $1, $2, $3;", instruction, x[0], x[1], x[2]);
+  if (x.size() == 2) return ptx.pure(width, "$0 $d, $1, $2;", instruction, at(0), at(1));
+  return ptx.pure(width, "$0 $d, $1, $2, $3;", instruction, at(0), at(1), at(2));
 }
 
 Reg floatElement(Writer& ptx, const Op& op, const std::string& instruction, const Regs& x) {
-  const Reg result = applyInstruction(ptx, widthOf(op.type().dtype), instruction, x);
+  const Reg result = applyInstruction(ptx, widthOf(op.type().dtype), instruction, x, op.operand(0)->type.dtype);
   if (op.type().dtype != DType::F64 || op.intAttr("propagate_nan") == 0) return result;
   const Reg eitherNan = ptx.pure(Width::Pred, "setp.nan.f64 $d, $0, $1;", x[0], x[1]);
   return select(ptx, eitherNan, constant(Width::B64, int64_t(lowMask(63))), result);
@@ -133,7 +140,7 @@ void emitArithmetic(Emitter& e, const Op& op) {
     } else if (op.is(Opcode::AddPtr)) {
       result.push_back(addPointer(e.ptx, op, x[0], x[1]));
     } else if (inPairs) {
-      result.push_back(applyInstruction(e.ptx, Width::B32, instruction, x));
+      result.push_back(applyInstruction(e.ptx, Width::B32, instruction, x, dtype));
     } else {
       result.push_back(onFloats ? floatElement(e.ptx, op, instruction, x) : integerElement(e, op, x));
     }

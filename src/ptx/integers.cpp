@@ -106,9 +106,9 @@ Reg shift(Writer& ptx, Reg a, int distance) {
 Reg addScaled(Writer& ptx, Reg base, Reg index, bool isSigned, int scale) {
   const int64_t offset = takeOffset(ptx, index, isSigned) * scale;
   if (index.isConstant()) return base.plus(offset);
-  return ptx.pure(Width::B64, "mad.wide.$032 $d, $1, $2, $3;", isSigned ? "s" : "u", index, scale, number(base.base()))
-      .plus(base.offset)
-      .plus(offset);
+  // ptxas makes one instruction of these two, but several of a mad.wide whose product is shared.
+  const Reg scaled = ptx.pure(Width::B64, "mul.wide.$032 $d, $1, $2;", isSigned ? "s" : "u", index, scale);
+  return add(ptx, base, scaled).plus(offset);
 }
 
 Reg extend(Writer& ptx, Reg a, bool isSigned) {

@@ -58,6 +58,23 @@ class Combiner {
     return ifFalse;
   }
 
+  // The region's one op, if it treats its two arguments alike.
+  const Op* symmetricOp() const {
+    const Block& region = op.region();
+    const Op* only = region.first();
+    const bool isOnly = only->next() == &region.yield() && region.yield().operands() == only->results();
+    return isOnly && only->hasAll(Commutes) && std::ranges::is_permutation(only->operands(), region.arguments())
+               ? only
+               : nullptr;
+  }
+
+  // Two lanes get the same result, even where the order decides a tie.
+  Tuple combineInOrder(const Tuple& own, const Tuple& peer, Reg peerIsFirst) const {
+    if (symmetricOp()) return combine(own, peer);
+    const Tuple first = choose(peerIsFirst, peer, own);
+    return combine(first, choose(peerIsFirst, own, peer));
+  }
+
   Tuple peerOf(Tuple own, int laneBit) const {
     for (Reg& element : own) element = e.shuffle("bfly", element, word(1 << laneBit));
     return own;
@@ -84,16 +101,6 @@ class Reducer : Combiner {
   }
 
  private:
-  // The region's one op, if it treats its two arguments alike.
-  const Op* symmetricOp() const {
-    const Block& region = op.region();
-    const Op* only = region.first();
-    const bool isOnly = only->next() == &region.yield() && region.yield().operands() == only->results();
-    return isOnly && only->hasAll(Commutes) && std::ranges::is_permutation(only->operands(), region.arguments())
-               ? only
-               : nullptr;
-  }
-
   std::string reduxOperation() const {
     const Op* only = symmetricOp();
     if (!only || !e.target.hasAsyncCopy || !isInteger(only->type().dtype) || bitWidth(only->type().dtype) != 32)
@@ -119,12 +126,7 @@ class Reducer : Combiner {
       return {total};
     }
     for (int bit = 0; bit < int(lanes.size()); ++bit) {
-      if (!isReduced(lanes[bit])) continue;
-      const Tuple peer = peerOf(own, bit);
-      // Both lanes must get the same result even where the order decides a tie.
-      const Reg swaps = symmetricOp() ? truth(false) : e.threadBit(bit);
-      const Tuple first = choose(swaps, peer, own);
-      own = combine(first, choose(swaps, own, peer));
+      if (isReduced(lanes[bit])) own = combineInOrder(own, peerOf(own, bit), e.threadBit(bit));
     }
     return own;
   }
@@ -139,80 +141,91 @@ class Reducer : Combiner {
   }
 };
 
-// On the way up, each bit of the axis combines two halves. On the way down, the later half adds the earlier one to
-// the prefix of both. A prefix is a tuple followed by a predicate that says whether anything came before at all.
+// Scans the lowest run of the axis that lies in registers or in lanes, then the totals of those runs, and puts the
+// second result before the first. A prefix is a tuple followed by a predicate that says whether it holds anything.
 class Scanner : Combiner {
  public:
   using Combiner::Combiner;
 
   void run() const {
-    const Stage stage = operands();
-    Tuples results = prefixes(stage);
-    for (size_t i = 0; i < results.size(); ++i) results[i] = after(results[i], stage.tuples[i]);
+    Tuples results = prefixes(operands(), true);
+    for (Tuple& result : results) result.pop_back();
     bindResults(results);
   }
 
  private:
   bool isReversed() const { return op.intAttr("reverse") != 0; }
 
-  Tuple after(Tuple prefix, const Tuple& element) const {
-    const Reg exists = prefix.back();
-    prefix.pop_back();
-    return exists.is(0) ? element : choose(exists, combine(prefix, element), element);
+  static Tuple asPrefix(Tuple tuple, bool exists) {
+    tuple.push_back(truth(exists));
+    return tuple;
   }
 
-  Tuple extended(const Tuple& prefix, const Tuple& element) const {
-    Tuple longer = after(prefix, element);
-    longer.push_back(truth(true));
-    return longer;
+  Tuple joined(const Tuple& first, const Tuple& second) const {
+    if (first.back().is(0) || second.back().is(0)) return first.back().is(0) ? second : first;
+    const Tuple both = asPrefix(combine({first.begin(), first.end() - 1}, {second.begin(), second.end() - 1}), true);
+    return choose(first.back(), choose(second.back(), both, first), second);
   }
 
-  Tuples prefixes(const Stage& stage) const {
-    const uint32_t bit = stage.axis & -stage.axis;
-    if ((bit & maskOf(stage.layout.regs)) != 0) return throughRegisters(stage, bit);
-    if ((bit & maskOf(stage.layout.lanes)) != 0) return throughLanes(stage, bit);
-    if (bit != 0) return throughWarps(stage);
-    Tuple nothing;
-    for (const Reg element : stage.tuples[0]) nothing.push_back(constant(element.width, 0));
-    nothing.push_back(truth(false));
-    return Tuples(stage.tuples.size(), nothing);
+  static uint32_t lowestRun(uint32_t axis, const Bases& holders) {
+    const uint32_t elsewhere = axis & ~maskOf(holders);
+    return axis & ((elsewhere & -elsewhere) - 1);
   }
 
-  Tuples throughRegisters(const Stage& stage, uint32_t bit) const {
-    const int step = registerOf(stage.layout, bit);
-    std::vector<int> earlier;
+  Tuples prefixes(const Stage& stage, bool isInclusive) const {
+    Tuples local;
+    for (const Tuple& tuple : stage.tuples) local.push_back(asPrefix(tuple, isInclusive));
+    if (stage.axis == 0) return local;
+
+    const uint32_t inRegisters = lowestRun(stage.axis, stage.layout.regs);
+    const uint32_t inLanes = lowestRun(stage.axis, stage.layout.lanes);
+    Tuples outer;
+    if (inRegisters != 0) {
+      outer = prefixes(stage.without(inRegisters, scanRegisters(stage, inRegisters, local)), false);
+    } else {
+      outer =
+          inLanes != 0 ? prefixes(stage.without(inLanes, scanLanes(stage, inLanes, local)), false) : scanWarps(stage);
+    }
+    const IndexMap toOuter = IndexMap::dropping(int(stage.layout.regs.size()), registerOf(stage.layout, inRegisters));
+    for (size_t i = 0; i < local.size(); ++i) local[i] = joined(outer[toOuter(i)], local[i]);
+    return local;
+  }
+
+  // These two put what comes earlier in the run before each of `local`, and return the runs' totals.
+  Tuples scanRegisters(const Stage& stage, uint32_t run, Tuples& local) const {
+    const Bases bits = bitsOf(run);
     Tuples totals;
-    for (const uint32_t start : groupStarts(stage.layout, {bit})) {
-      earlier.push_back(registerOf(stage.layout, isReversed() ? start | bit : start));
-      totals.push_back(combine(stage.tuples[earlier.back()], stage.tuples[earlier.back() ^ step]));
+    for (const uint32_t start : groupStarts(stage.layout, bits)) {
+      Tuple total;
+      for (uint32_t i = 0; i < 1u << bits.size(); ++i) {
+        const int reg = registerOf(stage.layout, start | (xorOf(bits, i) ^ (isReversed() ? run : 0)));
+        if (i > 0) local[reg] = joined(asPrefix(total, true), local[reg]);
+        total = i > 0 ? combine(total, stage.tuples[reg]) : stage.tuples[reg];
+      }
+      totals.push_back(total);
     }
-    const Tuples outer = prefixes(stage.without(bit, totals));
-    Tuples result(stage.tuples.size());
-    for (size_t i = 0; i < outer.size(); ++i) {
-      result[earlier[i]] = outer[i];
-      result[earlier[i] ^ step] = extended(outer[i], stage.tuples[earlier[i]]);
-    }
-    return result;
+    return totals;
   }
 
-  Tuples throughLanes(const Stage& stage, uint32_t bit) const {
-    const int laneBit = int(std::ranges::find(stage.layout.lanes, bit) - stage.layout.lanes.begin());
-    const Reg isLater = bitXor(e.ptx, e.threadBit(laneBit), truth(isReversed()));
-    Tuples peers, totals;
-    for (const Tuple& own : stage.tuples) {
-      const Tuple& peer = peers.emplace_back(peerOf(own, laneBit));
-      const Tuple first = choose(isLater, peer, own);
-      totals.push_back(combine(first, choose(isLater, own, peer)));
+  Tuples scanLanes(const Stage& stage, uint32_t run, Tuples& local) const {
+    const Bases& lanes = stage.layout.lanes;
+    Tuples totals = stage.tuples;
+    for (const uint32_t bit : bitsOf(run)) {
+      const int laneBit = int(std::ranges::find(lanes, bit) - lanes.begin());
+      const Reg isLater = bitXor(e.ptx, e.threadBit(laneBit), truth(isReversed()));
+      for (size_t i = 0; i < totals.size(); ++i) {
+        const Tuple peer = peerOf(totals[i], laneBit);
+        local[i] = choose(isLater, joined(asPrefix(peer, true), local[i]), local[i]);
+        totals[i] = combineInOrder(totals[i], peer, isLater);
+      }
     }
-    Tuples result = prefixes(stage.without(bit, totals));
-    for (size_t i = 0; i < result.size(); ++i) result[i] = choose(isLater, extended(result[i], peers[i]), result[i]);
-    return result;
+    return totals;
   }
 
   // Every thread scans all the warps' totals, and keeps its own prefix.
-  Tuples throughWarps(const Stage& stage) const {
+  Tuples scanWarps(const Stage& stage) const {
     const Stage all = acrossWarps(stage, scanPartials(stage.layout, stage.axis));
-    std::vector<Tile> tiles = transposed(prefixes(all));
+    std::vector<Tile> tiles = transposed(prefixes(all, false));
     for (Tile& tile : tiles) tile = moveWithinWarps(e, tile, all.layout, stage.layout);
     return transposed(tiles);
   }

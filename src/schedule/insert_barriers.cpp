@@ -121,9 +121,14 @@ class BarrierPlacer {
       return exits;
     };
     if (settled_.insert(&loop).second) {
-      Unsynchronized last = iterate({});
-      for (GlobalUse& use : last.global) use.isFromLastIteration = true;
-      iterate(last);
+      auto again = [&](Unsynchronized last) {
+        for (GlobalUse& use : last.global) use.isFromLastIteration = true;
+        return iterate(last);
+      };
+      // The first round only finds what an iteration leaves: a barrier that this calls for may make its own needless.
+      const Unsynchronized first = iterate({});
+      for (Op* barrier : std::exchange(placed_[&loop], {})) barrier->erase();
+      again(again(first));
     }
     const bool wasProbing = std::exchange(isProbing_, true), hadRace = std::exchange(sawRace_, false);
     Unsynchronized exits = iterate(state);
@@ -150,7 +155,9 @@ class BarrierPlacer {
   void synchronize(Op& before, Unsynchronized& state) {
     sawRace_ = true;
     if (isProbing_) return;
-    Builder::before(before).op(Opcode::Barrier, {});
+    const Op* loop = before.parent();
+    while (loop && !isLoop(*loop)) loop = loop->parent();
+    placed_[loop].push_back(&Builder::before(before).op(Opcode::Barrier, {}));
     state = {};
   }
 
@@ -184,6 +191,7 @@ class BarrierPlacer {
 
   const PointerRoots roots_;
   std::unordered_set<const Op*> settled_;
+  std::unordered_map<const Op*, std::vector<Op*>> placed_;  // by innermost loop
   bool isProbing_ = false, sawRace_ = false;
 };
 

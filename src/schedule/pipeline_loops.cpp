@@ -156,12 +156,6 @@ class Pipeliner {
     return body_.addArgument(initial->type);
   }
 
-  static Value* slotOf(Builder builder, Value* ring, Value* number) {
-    Type slot = ring->type;
-    slot.slots = 1;
-    return builder.value(Opcode::Slot, {ring, number}, slot);
-  }
-
   // The producer's state is its index, then its carried values.
   Values fillRing(Builder& builder) {
     Values operands{builder.integer(DType::I32, 0), builder.integer(DType::I32, stages_ - 1),
@@ -209,16 +203,9 @@ class Pipeliner {
 
   static void consume(Op& load, Value* slot) {
     Value* other = load.optionalOperand(2);
-    const bool fillsWithZero = !other || constantBits(other) == 0;
-    for (Op* user : std::vector(load.result()->users())) {
-      if (!fillsWithZero || !user->is(Opcode::WriteShared) || user->operand(0)->type != slot->type) continue;
-      Value* staged = user->operand(0);
-      user->erase();
-      staged->def()->replaceWith(slot);
-    }
+    if (!other || constantBits(other) == 0) return readFromSlot(load.result(), slot);
     Builder builder = Builder::before(load);
-    Value* tile = builder.value(Opcode::ReadShared, {slot}, load.type());
-    load.replaceWith(fillsWithZero ? tile : builder.select(load.operand(1), tile, other));
+    load.replaceWith(builder.select(load.operand(1), builder.value(Opcode::ReadShared, {slot}, load.type()), other));
   }
 
   Op& loop_;

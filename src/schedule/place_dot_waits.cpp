@@ -44,21 +44,35 @@ Values buffersOf(const Op& dot) {
   return buffers;
 }
 
+// Whether the op has made its results anew from what it reads, before `dot` starts.
+bool isDoneReadingBefore(const Op* reader, const Op& dot) {
+  const bool converts = reader->is(Opcode::Cast) && isFloat(reader->operand(0)->type.dtype);
+  if (!converts && !reader->is(Opcode::Mul) && !reader->is(Opcode::WriteShared)) return false;
+  if (reader->is(Opcode::Mul) && !isFloat(reader->type().dtype)) return false;
+  while (reader && reader != &dot) reader = reader->next();
+  return reader != nullptr;
+}
+
 // Marks the dots on a carried value's way round the loop, where nothing else sees the steps of that way.
-void markCarried(const Op& loop) {
-  for (size_t i = 0; i < loop.results().size(); ++i) {
-    std::vector<Op*> way;
-    Op* op = onlyUser(loop.region().argument(i + 1));
-    for (const Value* value = loop.region().argument(i + 1); op && op->results().size() == 1; op = onlyUser(value)) {
-      if (op->is(Opcode::DotAsync) ? op->operand(2) != value : !op->hasAll(Pure | Elementwise)) break;
-      way.push_back(op);
-      value = op->result();
+void markCarried(const Carried& carried) {
+  std::vector<Op*> dots;
+  const Op* reader = &carried.body().yield();
+  for (const Value* value = carried.next(); value != carried.current();) {
+    Op* step = value->def();
+    if (!step || onlyUser(value) != reader || value->type != carried.current()->type) return;
+    if (step->is(Opcode::DotAsync)) {
+      dots.push_back(step);
+      value = step->operand(2);
+    } else if (step->hasAll(Pure | Elementwise) && std::ranges::count(step->operands(), carried.current()) != 0) {
+      value = carried.current();
+    } else {
+      return;
     }
-    if (way.empty() || op != &loop.region().yield() || op->operand(i) != way.back()->result()) continue;
-    for (Op* step : way) {
-      if (step->is(Opcode::DotAsync) && step->type() == loop.result(i)->type) step->setAttr({"carried", int64_t(i)});
-    }
+    reader = step;
   }
+  const auto isHarmless = [&](const Op* user) { return user == reader || isDoneReadingBefore(user, *dots.back()); };
+  if (dots.empty() || !std::ranges::all_of(carried.current()->users(), isHarmless)) return;
+  for (Op* dot : dots) dot->setAttr({"carried", int64_t(carried.index)});
 }
 
 class WaitPlacer {
@@ -109,9 +123,10 @@ class WaitPlacer {
 
   bool mayStay(const InFlight& entry, const Op& loop) const {
     const Op& dot = *entry.dot;
-    const Op* user = onlyUser(dot.result());
-    return dot.hasAttr("carried") && (user->is(Opcode::Yield) || user->is(Opcode::DotAsync)) &&
-           !readersOfCarried_.contains(&dot) &&
+    if (!dot.hasAttr("carried")) return false;
+    // ptxas lets other ops touch an accumulator only where no wait but one for all dots has retired it.
+    const Op* reader = onlyUser(block_.argument(dot.intAttr("carried") + 1));
+    return reader && reader->is(Opcode::DotAsync) && !readersOfCarried_.contains(&dot) &&
            std::ranges::none_of(buffersOf(dot), [&](const Value* buffer) { return loop.defines(*buffer); });
   }
 
@@ -182,8 +197,8 @@ class WaitPlacer {
 
 void placeDotWaits(Function& function, Schedule&) {
   std::vector<Block*> blocks;
-  for (const Op* op : function.walk()) {
-    if (op->is(Opcode::For)) markCarried(*op);
+  for (Op* op : function.walk()) {
+    for (size_t i = 0; op->is(Opcode::For) && i < op->results().size(); ++i) markCarried({*op, i});
     if (op->is(Opcode::DotAsync) && std::ranges::count(blocks, op->block()) == 0) blocks.push_back(op->block());
   }
   for (Block* block : blocks) WaitPlacer(*block).run();

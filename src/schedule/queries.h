@@ -1,11 +1,10 @@
-// Questions about the IR that several passes ask.
+// What several passes ask of the IR, or do to its buffers.
 #pragma once
 
-#include "ir/ir.h"
+#include "analysis/flow.h"
+#include "ir/builder.h"
 
 namespace tegula {
-
-inline bool isLoop(const Op& op) { return op.is(Opcode::For) || op.is(Opcode::While); }
 
 inline bool isDot(const Op& op) {
   return op.is(Opcode::DotAsync) || op.is(Opcode::DotWarp) || op.is(Opcode::DotScalar);
@@ -21,5 +20,11 @@ Op& ancestorIn(const Block& block, Op& op);
 Value* allocationOf(Value* buffer);
 
 int64_t bufferBytes(const Type& buffer);
+
+Value* slotOf(Builder builder, Value* buffer, Value* number);
+Value* viewOf(Builder builder, Value* buffer, const std::vector<int64_t>& order);
+
+// Gives the users of `tile` what `slot` holds. Those that only stage it for a dot take the slot itself.
+void readFromSlot(Value* tile, Value* slot);
 
 }  // namespace tegula

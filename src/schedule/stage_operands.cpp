@@ -122,13 +122,7 @@ class Stager {
     const Type& type = source.tile->type;
     Value*& buffer = buffers_[{source.tile->id(), axis}];
     if (!buffer) buffer = write(source.tile, swizzled(type.shape, axis, type.elementBytes()), user);
-    if (!source.isPermuted()) return buffer;
-
-    Type viewed = buffer->type;
-    for (int i = 0; i < type.rank(); ++i) viewed.shape[i] = type.shape[source.order[i]];
-    const IndexMap toView = IndexMap::ofAxes(viewed.shape, type.shape, source.order).inverse();
-    viewed = viewed.withLayout(mapped(*viewed.layout, toView));
-    return Builder::before(user).value(Opcode::View, {buffer}, viewed, {{"order", source.order}});
+    return source.isPermuted() ? viewOf(Builder::before(user), buffer, source.order) : buffer;
   }
 
   // As late as can be without entering a loop or a branch, so that the loads before it overlap.
