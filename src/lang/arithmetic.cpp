@@ -180,13 +180,18 @@ Value* KernelBuilder::compare(Binary op, const Operand& a, const Operand& b) {
   return apply(kBinaries[int(op)].opcode, both[swaps], both[!swaps]);
 }
 
-Value* KernelBuilder::logical(Binary op, const Operand& a, const Operand& b) {
-  const std::string what = format("an operand of `$0`", op == Binary::And ? "and" : "or");
-  Value* first = booleans(what, a);
-  return binary(op, first, booleans(what, b));
+// Python's connectives take int1, and pointers, which are true unless null.
+Value* KernelBuilder::truthOf(std::string_view what, const Operand& x) {
+  return x.isPointer() ? convertElement(what, x, {DType::I1}) : booleans(what, x);
 }
 
-Value* KernelBuilder::logicalNot(const Operand& x) { return invert(booleans("the operand of `not`", x)); }
+Value* KernelBuilder::logical(Binary op, const Operand& a, const Operand& b) {
+  const std::string what = format("an operand of `$0`", op == Binary::And ? "and" : "or");
+  Value* first = truthOf(what, a);
+  return binary(op, first, truthOf(what, b));
+}
+
+Value* KernelBuilder::logicalNot(const Operand& x) { return invert(truthOf("the operand of `not`", x)); }
 
 Value* KernelBuilder::negate(const Operand& x) {
   requireNumber("unary -", x);

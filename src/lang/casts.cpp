@@ -83,6 +83,12 @@ Value* KernelBuilder::reinterpret(Value* x, const Type& element) {
   return type == x->type ? x : ir().value(Opcode::Bitcast, {x}, type);
 }
 
+// Where two operands must have one dtype, integers of one width count as that. Anything else is returned as it is.
+Operand KernelBuilder::withSignednessOf(const Type& model, const Operand& x) {
+  const bool areIntegers = !model.isPointer && !x.isPointer() && isInteger(model.dtype) && isInteger(x.dtype());
+  return areIntegers && bitWidth(model.dtype) == bitWidth(x.dtype()) ? convert(x, model.dtype) : x;
+}
+
 Value* KernelBuilder::convertElement(std::string_view what, const Operand& x, const Type& element) {
   if (!x.isPointer() && !element.isPointer) return convert(x, element.dtype);
   if (x.isPointer() && !element.isPointer && element.dtype == DType::I1) {

@@ -141,7 +141,9 @@ class KernelBuilder {
   Value* convertElement(std::string_view what, const Operand& x, const Type& element);
   Value* truncateFloat(Value* x, DType dtype);
   Value* reinterpret(Value* x, const Type& element);
+  Operand withSignednessOf(const Type& model, const Operand& x);
   Value* like(Value* model, const Operand& number);
+  Value* truthOf(std::string_view what, const Operand& x);
   Value* booleans(std::string_view what, const Operand& x);
 
   DType promote(std::string_view what, DType a, DType b) const;

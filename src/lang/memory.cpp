@@ -152,7 +152,8 @@ Value* KernelBuilder::atomicCas(const Operand& pointer, const Operand& expected,
   const Attrs attrs = atomicOrdering(what, order, scope);
   if (bitWidth(type.dtype) < 16) fail("$0 does not support $1", what, describe(type.dtype));
   // Converting a tensor could make unequal values compare equal.
-  const auto operand = [&](std::string_view role, const Operand& given) {
+  const auto operand = [&](std::string_view role, const Operand& written) {
+    const Operand given = withSignednessOf(type, written);
     if (!given.isConstant() && given.type().element() != type.element()) {
       fail("$0: `$1` is $2, but the pointer is to $3", what, role, describe(given), describe(type.dtype));
     }

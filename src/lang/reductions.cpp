@@ -106,7 +106,13 @@ void KernelBuilder::buildCombiner(std::string_view what, Op& op, const ScalarFun
   for (const Value* input : op.operands()) elements.push_back(input->type.element());
   Types arguments = elements;
   arguments.insert(arguments.end(), elements.begin(), elements.end());
-  const Types results = buildScalarRegion(what, op, arguments, combine);
+  const Types results = buildScalarRegion(what, op, arguments, [&](const Values& scalars) {
+    Operands returned = combine(scalars);
+    for (size_t i = 0; i < std::min(returned.size(), elements.size()); ++i) {
+      returned[i] = withSignednessOf(elements[i], returned[i]);
+    }
+    return returned;
+  });
   if (results.size() != elements.size()) {
     fail("$0 has $1 inputs, but its combine_fn returns $2 values", what, elements.size(), results.size());
   }

@@ -127,10 +127,11 @@ Value* KernelBuilder::permute(const Operand& x, const std::vector<int64_t>& orde
 }
 
 Value* KernelBuilder::join(const Operand& a, const Operand& b) {
-  if (a.type().element() != b.type().element()) {
+  const Operand second = withSignednessOf(a.type(), b);
+  if (a.type().element() != second.type().element()) {
     fail("tl.join needs one dtype, not $0 and $1", describe(a.type()), describe(b.type()));
   }
-  Values both = broadcastAll("tl.join", {a, b});
+  Values both = broadcastAll("tl.join", {a, second});
   Shape shape = both[0]->type.shape;
   shape.push_back(2);
   checkShape("tl.join", shape);

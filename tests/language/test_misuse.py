@@ -131,6 +131,7 @@ MISUSES = {
         ("tl.make_tensor_descriptor(p, (n, n), (6, 1), (4, 4))", "a multiple of 16 bytes"),
         ("tl.make_tensor_descriptor(p, (n,) * 6, (1,) * 6, (4,) * 6)", "1 to 5 axes"),
         (DESCRIPTOR + "d.load([0])", "needs 2 offsets"),
+        (DESCRIPTOR + "d.load([n.to(tl.int64), 0])", "32-bit offsets"),
         (DESCRIPTOR + "d.load([0, 2])", "a multiple of 16 bytes"),
         (DESCRIPTOR + "d.store([0, 0], s)", "it needs the shape [16, 32]"),
         (DESCRIPTOR + "d.atomic_or([0, 0], m)", "does not support fp32"),

@@ -119,6 +119,10 @@ s[None].item() -> fp32
 tl.broadcast_to(s, (2, 4)) -> fp32[2, 4]
 tl.broadcast(f16[:, None], m)[0] -> fp16[16, 32]
 tl.join(s, s) -> fp32[2]
+tl.join(u8, i8) -> uint8[16, 2]
+tl.atomic_cas(q.to(tl.pointer_type(tl.uint32)), n, -1) -> uint32
+tl.reduce(i32, 0, lambda a, b: a.to(tl.uint32) + b) -> int32
+not p or q -> int1
 tl.join(m, s) -> fp32[16, 32, 2]
 tl.split(tl.arange(0, 2))[1] -> int32
 tl.interleave(m, m) -> fp32[16, 64]

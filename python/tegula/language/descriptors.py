@@ -8,7 +8,7 @@ from tegula.frontend.context import builder, describe, reject
 from tegula.language import types
 from tegula.language.tensors import as_tuple, builtin, library, require, tensor
 from tegula.language.types import int16, int32, int64, pointer_type
-from tegula.language.windows import Window, checked_base, integers
+from tegula.language.windows import Window, checked_base, integers, offsets32
 
 ALIGNMENT = 16  # in bytes: of the base, the strides and the innermost offset
 
@@ -59,15 +59,15 @@ class tensor_descriptor(Window):
 
     def _access(self, offsets: Any, rows: Any = None) -> tuple[Any, Any]:
         rank = len(self.shape)
-        origin = [offset.to(int32) for offset in integers("a descriptor", "offsets", offsets, rank)]
+        origin = list(offsets32("a descriptor", offsets, rank))
         origin[-1] = _aligned("a descriptor's last offset", as_tuple(offsets)[-1], origin[-1], self.dtype)
         return self.locate(origin if rows is None else [rows, origin[1]], range(rank))
 
     def _access_rows(self, rows: Any, column: Any) -> tuple[Any, Any]:
         is_one_row = len(self.shape) == 2 and self.block_shape[0] == 1
         require(is_one_row, f"gather and scatter need a descriptor whose block is one row, not {self}")
-        is_list = isinstance(rows, tensor) and len(rows.shape) == 1 and rows.dtype.is_int()
-        require(is_list, f"gather and scatter need a block of row numbers of rank 1, not {describe(rows)}")
+        is_list = isinstance(rows, tensor) and len(rows.shape) == 1 and rows.dtype in (int16, int32, types.uint32)
+        require(is_list, f"gather and scatter need int32 row numbers of rank 1, not {describe(rows)}")
         return self._access((0, column), rows.to(int32))
 
     def _read(self, pointers: Any, mask: Any) -> Any:
