@@ -13,8 +13,6 @@ struct AxisBound {
   int axis;
   int64_t sign;
   Polynomial rest;
-
-  bool operator==(const AxisBound&) const = default;
 };
 
 std::optional<AxisBound> asAxisBound(const Polynomial& bound, const Atoms& atoms) {
@@ -29,7 +27,7 @@ std::optional<AxisBound> asAxisBound(const Polynomial& bound, const Atoms& atoms
 std::optional<int> axisThrough(const Op& op, size_t operand, int axis) {
   const Shape& shape = op.operand(operand)->type.shape;
   const int rank = int(shape.size());
-  if (op.hasAll(Pure | Elementwise) || op.is(Opcode::Broadcast)) return axis;
+  if ((op.hasAll(Pure | Elementwise) && op.regions().empty()) || op.is(Opcode::Broadcast)) return axis;
   if (op.is(Opcode::Dot) && axis != (operand == 0 ? rank - 1 : operand == 1 ? rank - 2 : -1)) return axis;
   if (op.is(Opcode::Reduce) && axis != op.intAttr("axis")) return axis - (axis > op.intAttr("axis") ? 1 : 0);
   if (op.is(Opcode::Permute)) return int(std::ranges::find(op.listAttr("order"), axis) - op.listAttr("order").begin());
@@ -42,6 +40,51 @@ std::optional<int> axisThrough(const Op& op, size_t operand, int axis) {
   }
   return std::nullopt;
 }
+
+// Tells that two polynomials are equal though their atoms differ, where those come by the same ops from equal operands.
+// So it is when a loop finds its tile's position once from its index and again from a counter.
+class Equivalence {
+ public:
+  explicit Equivalence(Forms& forms) : forms_(forms) {}
+
+  bool holds(const Polynomial& a, const Polynomial& b) { return a == b || canonical(a, 0) == canonical(b, 0); }
+
+ private:
+  static constexpr int kMaxDepth = 16;
+
+  Polynomial canonical(const Polynomial& polynomial, int depth) {
+    for (const auto& term : polynomial.terms()) {
+      for (const int atom : term.first) {
+        if (!firstEqual_.contains(atom)) firstEqual_.emplace(atom, Polynomial::ofAtom(findFirstEqual(atom, depth)));
+      }
+    }
+    return polynomial.substitute(firstEqual_);
+  }
+
+  int findFirstEqual(int number, int depth) {
+    const Atom& atom = forms_.atoms[number];
+    const Op* op = atom.kind == Atom::Kind::Scalar ? atom.value->def() : nullptr;
+    constexpr Opcode kCompared[] = {Opcode::Div, Opcode::Rem, Opcode::Min, Opcode::Max, Opcode::Shr, Opcode::And};
+    if (!op || depth >= kMaxDepth || std::ranges::count(kCompared, op->opcode) == 0) return number;
+    Polynomials operands;
+    for (Value* operand : op->operands()) operands.push_back(canonical(forms_.of(operand).value, depth + 1));
+    for (const Recipe& other : recipes_) {
+      if (other.op->is(op->opcode) && other.op->type() == op->type() && other.operands == operands) return other.atom;
+    }
+    recipes_.push_back({op, operands, number});
+    return number;
+  }
+
+  struct Recipe {
+    const Op* op;
+    Polynomials operands;
+    int atom;
+  };
+
+  Forms& forms_;
+  std::map<int, Polynomial> firstEqual_;
+  std::vector<Recipe> recipes_;
+};
 
 // Follows the elements of a load that break a bound, to see that they end only in stores that mask them off. So it is
 // with the rows that `% M` brings round in a matrix product.
@@ -91,10 +134,11 @@ class Discards {
 
   bool masksOff(const Op& store, int axis) {
     if (!store.optionalOperand(2)) return false;
-    const AxisBound wanted{axis, bound_.sign, bound_.rest};
     const Form mask = forms_.of(store.operand(2));
-    return mask.provisos.empty() && std::ranges::any_of(mask.bounds, [&](const Polynomial& b) {
-             return asAxisBound(b, forms_.atoms) == wanted;
+    return mask.provisos.empty() && std::ranges::any_of(mask.bounds, [&](const Polynomial& polynomial) {
+             const std::optional<AxisBound> other = asAxisBound(polynomial, forms_.atoms);
+             return other && other->axis == axis && other->sign == bound_.sign &&
+                    Equivalence(forms_).holds(other->rest, bound_.rest);
            });
   }
 

@@ -61,10 +61,14 @@ LaunchTerms::Index LaunchTerms::translate(const Value& value) {
     const Index first = termOf(sources[0]);
     return combine(Kind::Between, first, termOf(sources[1]), bitsOf(value));
   }
-  if (value.def()) return translateOp(*value.def());
-  const Op* owner = value.block()->parent();
+  if (value.def() && !value.definedBy(Opcode::For)) return translateOp(*value.def());
+  const Op* owner = value.def() ? value.def() : value.block()->parent();
   if (!owner) return add({Kind::Argument, value.index(), 0, bitsOf(value)});
-  return owner->is(Opcode::For) && value.index() == 0 ? loopIndex(*owner) : std::nullopt;
+  if (!owner->is(Opcode::For)) return std::nullopt;
+  if (&value == owner->region().argument(0)) return loopIndex(*owner);
+  const Values& siblings = value.def() ? owner->results() : owner->region().arguments();
+  const Index term = carried_ ? carried_(siblings[value.index()]) : std::nullopt;
+  return combine(Kind::Between, term, term, bitsOf(value));  // which may not fit
 }
 
 LaunchTerms::Index LaunchTerms::translateOp(const Op& op) {

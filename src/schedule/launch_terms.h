@@ -1,6 +1,7 @@
 // Writes integer values of the IR as terms of a launch plan.
 #pragma once
 
+#include <functional>
 #include <unordered_map>
 
 #include "analysis/range.h"
@@ -12,7 +13,11 @@ class LaunchTerms {
  public:
   using Index = std::optional<int>;  // of a term; empty where there is none
 
-  LaunchTerms(const Ranges& ranges, LaunchPlan& plan) : ranges_(ranges), plan_(plan) {}
+  // Gives a term that equals a value which a `for` carries, modulo its width.
+  using CarriedTerms = std::function<Index(Value*)>;
+
+  LaunchTerms(const Ranges& ranges, LaunchPlan& plan, CarriedTerms carried = {})
+      : ranges_(ranges), plan_(plan), carried_(std::move(carried)) {}
 
   // Adds guards under which no element of `value` is ever negative. Fails if it depends on what only the kernel sees,
   // such as loaded or carried values; the plan may then hold useless terms and guards.
@@ -35,6 +40,7 @@ class LaunchTerms {
 
   const Ranges& ranges_;
   LaunchPlan& plan_;
+  CarriedTerms carried_;
   std::unordered_map<const Value*, Index> known_;
 };
 

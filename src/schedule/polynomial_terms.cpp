@@ -23,6 +23,17 @@ bool isParameter(const Atom& atom) {
 
 }  // namespace
 
+PolynomialTerms::PolynomialTerms(Forms& forms, const Ranges& ranges, const Alignment& alignment, LaunchPlan& plan)
+    : forms_(forms), ranges_(ranges), alignment_(alignment), terms_(ranges, plan, [this](Value* carried) {
+        return advancesEvenly(carried) ? std::optional(termOf(forms_.of(carried).value)) : std::nullopt;
+      }) {}
+
+bool PolynomialTerms::advancesEvenly(Value* carried) {
+  if (carried->type.size() > 1) return false;
+  const Polynomial form = forms_.of(carried).value;
+  return form != forms_.atoms.scalar(carried) && !form.has(isHidden());
+}
+
 AtomTest PolynomialTerms::isFixed() {
   return [this](int atom) { return knowledgeOf(atom) == Knowledge::Fixed; };
 }
@@ -49,7 +60,9 @@ PolynomialTerms::Knowledge PolynomialTerms::classify(const Atom& atom) {
   if (atom.kind == Atom::Kind::TripCount) return hasAny(varies()) ? Knowledge::Bounded : Knowledge::Fixed;
   if (isKnownAtLaunch(atom.value)) return Knowledge::Fixed;
   LaunchPlan trial;
-  const bool isBounded = LaunchTerms(ranges_, trial).termOf(atom.value) && std::ranges::none_of(trial.terms, isVague);
+  LaunchTerms terms(ranges_, trial,
+                    [&](Value* carried) { return advancesEvenly(carried) ? terms.number(0, 32) : std::nullopt; });
+  const bool isBounded = terms.termOf(atom.value) && std::ranges::none_of(trial.terms, isVague);
   return isBounded ? Knowledge::Bounded : Knowledge::Hidden;
 }
 
@@ -172,9 +185,14 @@ bool PolynomialTerms::requireFit(const Polynomial& polynomial, DType dtype) {
 
 bool PolynomialTerms::requireAligned(const Polynomial& bytes) {
   if (divisorOf(bytes) >= kMapAlignment) return true;
-  for (const auto& [varying, fixed] : bytes.collect(varies())) {
+  for (const auto& [varying, factor] : bytes.collect(varies())) {
     const int64_t needed = kMapAlignment / std::min<int64_t>(divisorOf({varying, 1}), kMapAlignment);
-    if (divisorOf(fixed) >= needed) continue;
+    if (divisorOf(factor) >= needed) continue;
+    Polynomial fixed;  // the part that is in doubt
+    for (const auto& [atoms, coefficient] : factor.terms()) {
+      if (const Polynomial term(atoms, coefficient); divisorOf(term) < needed) fixed += term;
+    }
+    if (fixed.isZero()) continue;
     const auto& [atoms, coefficient] = *fixed.terms().begin();
     const bool isOneArgument = fixed.size() == 1 && atoms.size() == 1 && isParameter(forms_.atoms[atoms[0]]);
     if (fixed.asNumber() || (isOneArgument && needed >= kSpecializedDivisor * powerOfTwoIn(coefficient))) return false;

@@ -9,8 +9,8 @@ namespace tegula {
 
 class PolynomialTerms {
  public:
-  PolynomialTerms(Forms& forms, const Ranges& ranges, const Alignment& alignment, LaunchPlan& plan)
-      : forms_(forms), ranges_(ranges), alignment_(alignment), terms_(ranges, plan) {}
+  PolynomialTerms(Forms& forms, const Ranges& ranges, const Alignment& alignment, LaunchPlan& plan);
+  PolynomialTerms(const PolynomialTerms&) = delete;
 
   // An atom is fixed if it has one value in a launch, which the launcher knows. It is hidden if the launcher does not
   // even know its range.
@@ -35,6 +35,7 @@ class PolynomialTerms {
 
   Knowledge knowledgeOf(int atom);
   Knowledge classify(const Atom& atom);
+  bool advancesEvenly(Value* carried);
   int64_t divisorOfAtom(const Atom& atom) const;
   int64_t divisorOfTerms(const Polynomial& polynomial) const;
   std::optional<Interval> staticRange(const Polynomial& polynomial) const;

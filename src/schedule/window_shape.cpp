@@ -29,7 +29,9 @@ class Shaper {
 
   Window run() {
     window_.conditions = access_.conditions;
-    requireFormsToHold();
+    for (const Polynomial& proviso : access_.provisos) {
+      require(terms_.requireNonNegative(-proviso - 1), "its indices may wrap around or be clamped");
+    }
     listAxes();
     for (Dimension& dimension : dimensions_) placeMask(dimension);
     if (rest_.has(terms_.isHidden())) {
@@ -38,6 +40,7 @@ class Shaper {
       placeOffset();
     }
     finish();
+    requireFits();
     return std::move(window_);
   }
 
@@ -45,16 +48,16 @@ class Shaper {
   struct Dimension : Window::Dimension {
     Dimension(int tileAxis, Polynomial bytes) : stride(std::move(bytes)) { axis = tileAxis; }
 
-    Polynomial stride;    // in bytes
-    Polynomials extents;  // the least counts; without any, the extent is what the box reaches
+    Polynomial stride;      // in bytes
+    Polynomials extents;    // the least counts; without any, the extent is what the box reaches
+    Polynomial factor = 1;  // of the origin: 0 in a launch where the stride is
     bool mayBeNegative = false;
   };
 
-  void requireFormsToHold() {
-    for (const Polynomial& proviso : access_.provisos) {
-      require(terms_.requireNonNegative(-proviso - 1), "its indices may wrap around or be clamped");
-    }
-    for (const Fit& fit : forms_.fits()) {
+  // Comes last, as finding a term may add to the list.
+  void requireFits() {
+    for (size_t i = 0; i < forms_.fits().size(); ++i) {
+      const Fit fit = forms_.fits()[i];
       const bool isAssumed = !fit.mayBeMeant && fit.value.has(terms_.isHidden());
       require(isAssumed || terms_.requireFit(fit.value, fit.dtype), "its indices may overflow");
     }
@@ -163,9 +166,22 @@ class Shaper {
       const Monomial& fixed = dimension.stride.terms().begin()->first;
       takeMultiples(dimension,
                     rest_.termsWith(terms_.varies()).collect(terms_.isFixed())[fixed] * Polynomial(fixed, 1));
+      if (!fixed.empty()) allowNoStride(dimension);
       dimensions_.push_back(dimension);
     }
     return !rest_.has(terms_.varies());
+  }
+
+  // A batch that is broadcast has the stride 0, which a map cannot have. Its coordinate is then 0 instead.
+  void allowNoStride(Dimension& dimension) {
+    dimension.factor = forms_.atoms.add({.kind = Atom::Kind::Clamp, .operands = {dimension.stride}, .extent = 1});
+  }
+
+  int strideOf(const Dimension& dimension) {
+    const int stride = terms_.termOf(dimension.stride);
+    if (dimension.factor == 1) return stride;
+    require(terms_.requireNonNegative(dimension.stride), "a stride is negative");
+    return terms_.combine(Term::Kind::Max, stride, terms_.termOf(kMapAlignment));
   }
 
   void addOffsetDimension() {
@@ -233,9 +249,10 @@ class Shaper {
     }
     if (!base_.isZero()) map.baseOffset = terms_.termOf(base_);
     for (const Dimension& dimension : dimensions_) {
-      if (!map.extents.empty()) map.strides.push_back(terms_.termOf(dimension.stride));
+      if (!map.extents.empty()) map.strides.push_back(strideOf(dimension));
       map.extents.push_back(extentOf(dimension));
       window_.dimensions.push_back(dimension);
+      window_.dimensions.back().origin = dimension.origin * dimension.factor;
     }
   }
 

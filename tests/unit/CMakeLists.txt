@@ -30,6 +30,7 @@ target_link_libraries(test_helpers PUBLIC tegula_cpu)
 foreach(folder analysis opt schedule compile)
   target_link_libraries(test_${folder} PRIVATE test_helpers)
 endforeach()
+target_link_libraries(test_schedule PRIVATE tegula_compile tegula_lang)
 set_source_files_properties(compile/file_tests.cpp PROPERTIES
                             COMPILE_DEFINITIONS TEGULA_FILE_TESTS="${PROJECT_SOURCE_DIR}/tests/ir")
 

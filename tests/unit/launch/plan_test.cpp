@@ -43,5 +43,30 @@ TEST(Guards, FailWhereADivisorMayBeZero) {
   }
 }
 
+TEST(Guards, FailWhereSixtyFourBitsOverflow) {
+  const std::vector<Term> square = {{Argument, 0, 0, 64}, {Mul, 0, 0, 64}, {Fits, 1, 1, 64}};
+  EXPECT_TRUE(holds(square, {uint64_t(1) << 31}));
+  EXPECT_FALSE(holds(square, {uint64_t(1) << 32}));
+}
+
+TEST(Maps, MustBeOnesThatTheHardwareTakes) {
+  LaunchPlan plan;
+  plan.terms = {{Argument, 1, 0, 64}, {Argument, 2, 0, 64}, {Argument, 3, 0, 64}, {ProgramId, 0}, {Add, 1, 3, 64}};
+  plan.maps = {{.parameter = 0, .baseOffset = 0, .elementBytes = 2, .extents = {1, 4}, .strides = {2}}};
+  TensorMapValues map;
+  const auto takes = [&](int64_t offset, int64_t extent, int64_t stride, uint32_t programs = 1) {
+    return plan.evaluate(std::vector<uint64_t>{4096, uint64_t(offset), uint64_t(extent), uint64_t(stride)},
+                         {programs, 1, 1}, {&map, 1});
+  };
+  ASSERT_TRUE(takes(-32, 100, 208));
+  EXPECT_EQ(map.base, 4064);
+  EXPECT_EQ(map.extents[1], 100);
+  EXPECT_EQ(map.strides[0], 208);
+  for (const int64_t offset : {8, -4096}) EXPECT_FALSE(takes(offset, 100, 208));
+  for (const int64_t extent : {int64_t(0), kMaxMapExtent + 1}) EXPECT_FALSE(takes(0, extent, 208));
+  for (const int64_t stride : {0L, -16L, 200L, 1L << 40}) EXPECT_FALSE(takes(0, 100, stride));
+  EXPECT_FALSE(takes(0, 100, 208, 2));  // an extent must have one value
+}
+
 }  // namespace
 }  // namespace tegula
