@@ -1,0 +1,130 @@
+"""The rows of other_kernels.py. Their references are computed in fp32 or tf32, which holds the inputs exactly."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import accumulate, pairwise
+from typing import Any
+
+import other_kernels as kernels
+import torch
+import torch.nn.functional as F
+import triton
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from workloads import BF16, FP16, Config, Workload, random, tiles
+
+PRODUCT = tiles("BLOCK_M BLOCK_N BLOCK_K", (128, 256, 64, 8, 3), (128, 128, 64, 4, 4))
+INT4_PREFILL = tiles("BLOCK_M BLOCK_N BLOCK_K", (256, 128, 64, 8, 3), (128, 128, 64, 4, 3))
+INT4_DECODE = tiles("BLOCK_M BLOCK_N BLOCK_K", (16, 64, 128, 4, 4), (16, 32, 128, 4, 3))
+ATTENTION = tiles("BLOCK_M BLOCK_N", (128, 128, 8, 3), (64, 64, 4, 3))
+
+
+def matmul(kernel: Any, m: int, n: int, k: int, dtype: torch.dtype) -> Workload:
+    a, b, out = random(m, k, dtype=dtype), random(k, n, dtype=dtype), random(m, n, dtype=dtype)
+
+    def launch(**c: Any) -> None:
+        grid = (triton.cdiv(m, c["BLOCK_M"]) * triton.cdiv(n, c["BLOCK_N"]),)
+        kernel[grid](a, b, out, m, n, k, *a.stride(), *b.stride(), *out.stride(), GROUP_M=8, **c)
+
+    return Workload(launch, PRODUCT, out, a.float() @ b.float(), 5e-3, lambda: a @ b, flops=2 * m * n * k)
+
+
+def batched_linear_gelu(batch: int, m: int, n: int, k: int) -> Workload:
+    x, w, bias, out = random(batch, m, k), random(batch, k, n) * k**-0.5, random(n), random(batch, m, n)
+
+    def launch(**c: Any) -> None:
+        grid = (triton.cdiv(m, c["BLOCK_M"]), triton.cdiv(n, c["BLOCK_N"]), batch)
+        kernels.batched_linear_gelu[grid](x, w, bias, out, m, n, k, *x.stride(), *w.stride(), *out.stride(), **c)
+
+    expected = F.gelu(x.float() @ w.float() + bias.float())
+    return Workload(
+        launch, PRODUCT, out, expected, 5e-3, lambda: F.gelu(torch.baddbmm(bias, x, w)), flops=2 * batch * m * n * k
+    )
+
+
+def grouped_matmul(heights: list[int], n: int, k: int) -> Workload:
+    out = random(sum(heights), n, dtype=FP16)
+    groups = [(random(len(c), k, dtype=FP16), random(k, n, dtype=FP16), c) for c in out.split(heights)]
+    pointers = torch.tensor([[t.data_ptr() for t in group] for group in groups], device="cuda", dtype=torch.int64)
+    sizes = torch.tensor([[m, n, k] for m in heights], device="cuda", dtype=torch.int32)
+    processors = torch.cuda.get_device_properties(0).multi_processor_count
+    return Workload(
+        lambda **c: kernels.grouped_matmul[(processors,)](pointers, sizes, len(groups), **c),
+        PRODUCT,
+        out,
+        torch.cat([a.float() @ b.float() for a, b, _ in groups]),
+        5e-3,
+        lambda: [torch.mm(a, b, out=c) for a, b, c in groups],
+        flops=2 * sum(heights) * n * k,
+    )
+
+
+def int4_matmul(m: int, n: int, k: int, configs: list[Config], group: int = 128) -> Workload:
+    x, scales, out = random(m, k, dtype=FP16), random(k // group, n, dtype=FP16) / 64, random(m, n, dtype=FP16)
+    words = partial(torch.randint, -(2**31), 2**31 - 1, device="cuda", dtype=torch.int32)
+    packed, zeros = words((k // 8, n)), words((k // group, n // 8))
+    shifts = torch.arange(0, 32, 4, device="cuda", dtype=torch.int32)
+    levels = (packed[:, None, :] >> shifts[:, None] & 15).reshape(k // group, group, n)
+    zero_levels = (zeros[:, :, None] >> shifts & 15).reshape(k // group, 1, n)
+    weights = ((levels - zero_levels).to(FP16) * scales[:, None, :]).reshape(k, n)
+    arrays = (x, packed, scales, zeros, out)
+    pitches = [t.stride(0) for t in arrays]
+
+    def launch(**c: Any) -> None:
+        grid = (triton.cdiv(m, c["BLOCK_M"]), n // c["BLOCK_N"])
+        kernels.int4_matmul[grid](*arrays, m, n, k, *pitches, group, **c)
+
+    return Workload(launch, configs, out, x.float() @ weights.float(), 5e-3, None, flops=2 * m * n * k)
+
+
+def grouped_query_attention(batch: int, heads: int, kv_heads: int, length: int, dim: int) -> Workload:
+    q, k, v, out = (random(batch, length, h, dim).transpose(1, 2) for h in (heads, kv_heads, kv_heads, heads))
+    strides = [stride for t in (q, k, v, out) for stride in t.stride()[:3]]
+    share = heads // kv_heads
+
+    def launch(**c: Any) -> None:
+        kernels.grouped_query_attention[(triton.cdiv(length, c["BLOCK_M"]), batch * heads)](
+            q, k, v, out, dim**-0.5, *strides, heads, share, length, length, dim, True, **c
+        )
+
+    def vendor() -> torch.Tensor:
+        with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
+            return F.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
+
+    every_k, every_v = (t.float().repeat_interleave(share, 1) for t in (k, v))
+    expected = F.scaled_dot_product_attention(q.float(), every_k, every_v, is_causal=True)
+    return Workload(launch, ATTENTION, out, expected, 5e-3, vendor, flops=2 * batch * heads * length**2 * dim)
+
+
+def varlen_attention(lengths: list[int], heads: int, dim: int) -> Workload:
+    bounds, longest = [0, *accumulate(lengths)], max(lengths)
+    on_gpu = torch.tensor(bounds, device="cuda", dtype=torch.int32)
+    q, k, v, out = (random(bounds[-1], heads, dim, dtype=FP16) for _ in range(4))
+    strides = [stride for t in (q, k, v, out) for stride in t.stride()[:2]]
+
+    def launch(**c: Any) -> None:
+        grid = (triton.cdiv(longest, c["BLOCK_M"]), heads, len(lengths))
+        kernels.varlen_attention[grid](q, k, v, out, on_gpu, dim**-0.5, *strides, dim, **c)
+
+    parts = [[t[None, a:b].transpose(1, 2).float() for t in (q, k, v)] for a, b in pairwise(bounds)]
+    return Workload(
+        launch,
+        ATTENTION,
+        out,
+        torch.cat([F.scaled_dot_product_attention(*part, is_causal=True)[0].transpose(0, 1) for part in parts]),
+        2e-3,
+        # PyTorch's FlashAttention-2, without dropout and causal.
+        lambda: torch.ops.aten._flash_attention_forward(q, k, v, on_gpu, on_gpu, longest, longest, 0.0, True, False),
+        flops=2 * heads * sum(length**2 for length in lengths) * dim,
+    )
+
+
+ROWS: dict[str, Callable[[], Workload]] = {
+    "other/classic-ragged": partial(matmul, kernels.classic_matmul, 4100, 3920, 4000, FP16),
+    "other/block-pointers": partial(matmul, kernels.block_pointer_matmul, 4096, 4096, 4096, BF16),
+    "other/batched-bias-gelu": partial(batched_linear_gelu, 16, 1024, 2048, 1024),
+    "other/grouped": partial(grouped_matmul, [1024, 517, 2048, 96, 1500, 768, 1, 2238], 2048, 2048),
+    "other/int4-2048": partial(int4_matmul, 2048, 4096, 4096, INT4_PREFILL),
+    "other/int4-16": partial(int4_matmul, 16, 8192, 8192, INT4_DECODE),
+    "other/attn-gqa-ragged": partial(grouped_query_attention, 2, 32, 8, 3001, 128),
+    "other/attn-varlen": partial(varlen_attention, [2048, 953, 2999, 17, 4096, 345, 1655, 3271], 16, 128),
+}
