@@ -22,6 +22,9 @@ class GlobalMemory {
     return covers(regions_[last_], address, bytes, writing) || search(address, bytes, writing);
   }
 
+  // Of the region in which `allows` last found an access.
+  uint64_t startOfLatest() const { return regions_[last_].begin; }
+
   // Says why `allows` refused.
   std::string describeRefusal(uint64_t address, uint64_t bytes, bool writing) const;
 

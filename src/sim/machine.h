@@ -250,6 +250,7 @@ struct Warp {
 
   std::vector<Path> paths_;  // all but the one being run
   Flow flow_ = Flow::Next;
+  bool explained_ = false;  // whether this turn has set `wait`
   int nextPc_ = 0;
   Activity* activity_ = nullptr;
 };

@@ -8,6 +8,7 @@ namespace {
 bool isOrdered(const Access& earlier, const Access& later, const VectorClock& known) {
   if (earlier.time <= known[earlier.agent]) return true;
   if (earlier.agent != agentOfWarp(later.warp) || earlier.time == kInFlight) return false;
+  if (earlier.lane == kWholeWarp && later.via == Via::Tma) return false;  // one lane cannot speak for all lanes' fences
   return later.lane != kSeveralLanes && (earlier.lane == later.lane || earlier.lane == kWholeWarp);
 }
 

@@ -7,20 +7,23 @@ namespace {
 
 constexpr int kSectorBytes = 32, kBanks = 32, kBankBytes = 4;
 
+// The host aligns an array to 16 bytes and a GPU to a whole sector, so sectors are counted from the array's start.
+uint64_t originOf(const Warp& warp) { return warp.device.memory.startOfLatest() / kChunkBytes * kChunkBytes; }
+
 }  // namespace
 
-void Traffic::count(Tally& tally) {
-  if (globalCount_ > 0) countSectors(tally);
-  if (sharedLanes_ != 0) countWavefronts(tally);
+void Traffic::count(Warp& warp) {
+  if (globalCount_ > 0) countSectors(warp.tally(), originOf(warp));
+  if (sharedLanes_ != 0) countWavefronts(warp.tally());
 }
 
-void Traffic::countSectors(Tally& tally) {
+void Traffic::countSectors(Tally& tally, uint64_t origin) {
   const auto end = global_.begin() + globalCount_;
   if (!std::is_sorted(global_.begin(), end)) std::sort(global_.begin(), end);
   int64_t addresses = 0;
   for (int i = 0; i < globalCount_; ++i) {
     addresses += i == 0 || global_[i] != global_[i - 1];
-    tally.sectors += i == 0 || global_[i] / kSectorBytes != global_[i - 1] / kSectorBytes;
+    tally.sectors += i == 0 || (global_[i] - origin) / kSectorBytes != (global_[i - 1] - origin) / kSectorBytes;
   }
   tally.fewestSectors += ceilDiv(addresses * bytes_, kSectorBytes);
 }
@@ -45,10 +48,12 @@ void Traffic::countWavefronts(Tally& tally) const {
   }
 }
 
-void countSpans(std::span<const Span> spans, Tally& tally) {
-  uint64_t bytes = 0, lastSector = 0;
+void countSpans(std::span<const Span> spans, Warp& warp) {
+  Tally& tally = warp.tally();
+  uint64_t bytes = 0, lastSector = ~uint64_t(0);
   for (const Span& span : spans) {
-    const uint64_t first = span.address / kSectorBytes, last = (span.address + span.bytes - 1) / kSectorBytes;
+    const uint64_t offset = span.address - originOf(warp);
+    const uint64_t first = offset / kSectorBytes, last = (offset + span.bytes - 1) / kSectorBytes;
     tally.sectors += int64_t(last - first) + (first != lastSector);
     lastSector = last;
     bytes += span.bytes;

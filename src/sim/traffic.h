@@ -16,10 +16,10 @@ class Traffic {
     sharedLanes_ |= Lanes(1) << lane;
   }
 
-  void count(Tally& tally);
+  void count(Warp& warp);
 
  private:
-  void countSectors(Tally& tally);
+  void countSectors(Tally& tally, uint64_t origin);
   void countWavefronts(Tally& tally) const;
 
   int bytes_;
@@ -30,6 +30,6 @@ class Traffic {
 };
 
 // For the rows of a TMA box.
-void countSpans(std::span<const Span> spans, Tally& tally);
+void countSpans(std::span<const Span> spans, Warp& warp);
 
 }  // namespace tegula::sim

@@ -85,6 +85,7 @@ uint64_t Warp::presetValue(const Preset& preset, int lane) const {
 
 void Warp::run(int64_t budget, Activity& activity) {
   activity_ = &activity;
+  explained_ = false;
   for (Path& path : paths_) path.parked = false;
   for (const Preset& preset : program.presets) {
     if (preset.kind == Preset::Kind::Clock) registers[preset.reg].fill(device.instructions);
@@ -203,6 +204,7 @@ void Warp::stall(const Wait& reason) {
   flow_ = Flow::Stall;
   wait = reason;
   wait.instruction = pc;
+  explained_ = true;
 }
 
 void Warp::yield(const Wait& reason, bool forOtherBlocks) {
@@ -214,8 +216,11 @@ void Warp::yield(const Wait& reason, bool forOtherBlocks) {
 
 bool Warp::gather(Lanes members) {
   const Lanes missing = members & running & ~active;
-  if (missing != 0) stall({"for $0 of its lanes, which are elsewhere", {std::popcount(missing)}});
-  return missing == 0;
+  if (missing == 0) return true;
+  // What holds those lanes up says more.
+  if (!explained_) stall({"for $0 of its lanes, which are elsewhere", {std::popcount(missing)}});
+  flow_ = Flow::Stall;
+  return false;
 }
 
 bool Warp::gatherAll(Lanes lanes) {

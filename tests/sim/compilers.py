@@ -97,16 +97,14 @@ class Triton:
 
 
 class Nvcc:
-    def __init__(self):
-        self.compiled = {}
+    def __init__(self, folder):
+        self.folder = folder
 
-    def ptx(self, name, *switches):
-        """Compiles cuda/NAME.cu. A switch that is not given is undefined."""
-        if (name, switches) not in self.compiled:
-            command = ["nvcc", "-std=c++17", "-O3", "-arch=sm_90a", "-ptx", "-lineinfo", "-o", "/dev/stdout"]
-            command += [f"-D{switch}" for switch in switches]
-            done = subprocess.run(
-                [*command, HERE / "cuda" / f"{name}.cu"], stdout=subprocess.PIPE, text=True, check=True
-            )
-            self.compiled[name, switches] = done.stdout
-        return self.compiled[name, switches]
+    def ptx(self, name, **switches):
+        """Compiles cuda/NAME.cu, once for each choice of switches."""
+        output = self.folder / f"{name}{''.join(map(str, switches.values()))}.ptx"
+        if not output.exists():
+            flags = ["-std=c++17", "-O3", "-arch=sm_90a", "-ptx", "-lineinfo"]
+            flags += [f"-D{switch}={value}" for switch, value in switches.items()]
+            subprocess.run(["nvcc", *flags, HERE / "cuda" / f"{name}.cu", "-o", output], check=True)
+        return output.read_text()

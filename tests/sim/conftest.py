@@ -17,7 +17,7 @@ def triton(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def nvcc():
+def nvcc(tmp_path_factory):
     if not shutil.which("nvcc"):
         pytest.skip("needs nvcc")
-    return Nvcc()
+    return Nvcc(tmp_path_factory.mktemp("nvcc"))

@@ -1,6 +1,7 @@
 """Triton's PTX of every benchmark kernel gives right results, and no false report."""
 
 import time
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -156,7 +157,7 @@ def test_linear_attention(triton):
     bounds = np.array([0, 150, 167, 300], np.int32)
     q, k, v, out = (random(300, 2, 64, seed=seed) for seed in range(4))
     run(triton.bind("linear_attention", (1, 2, 3), q, k, v, out, bounds, 2, D=64, BT=64, BV=64, num_stages=2))
-    for first, end in zip(bounds[:-1], bounds[1:]):
+    for first, end in pairwise(bounds):
         qs, ks, vs, outs = (wide(tensor[first:end]).swapaxes(0, 1) for tensor in (q, k, v, out))
         assert_close(outs, np.tril(qs @ ks.swapaxes(1, 2)) @ vs, ATTENTION_ERROR)
 

@@ -59,7 +59,7 @@ Action issue(Decoder& d) {
       traffic.add(lane, source);
       traffic.add(lane, place);
     }
-    traffic.count(warp.tally());
+    traffic.count(warp);
   });
 }
 

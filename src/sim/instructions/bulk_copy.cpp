@@ -122,7 +122,7 @@ Box checkedBox(Warp& warp, int lane, const GlobalSide& side, Use use) {
       continue;
     warp.failAfterTmaStore(lane, span.address, store);
   }
-  countSpans(box.spans, warp.tally());
+  countSpans(box.spans, warp);
   return box;
 }
 

@@ -101,7 +101,7 @@ Action load(Decoder& d) {
       }
       for (int i = 0; i < transfer.length; ++i) warp.row(results[i])[lane] = transfer.unpack(place.data, i);
     }
-    traffic.count(warp.tally());
+    traffic.count(warp);
   });
 }
 
@@ -120,7 +120,7 @@ Action store(Decoder& d) {
       synchronizeThrough(warp, place, transfer, Use::Write);
       traffic.add(lane, place);
     }
-    traffic.count(warp.tally());
+    traffic.count(warp);
   });
 }
 
@@ -150,7 +150,7 @@ Action atomic(Decoder& d, bool returns) {
       synchronizeThrough(warp, place, transfer, Use::Write);
       traffic.add(lane, place);
     }
-    traffic.count(warp.tally());
+    traffic.count(warp);
   });
 }
 

@@ -113,7 +113,7 @@ Action transferMatrices(Decoder& d, Use use) {
       traffic.add(lane, place);
     }
     for (int i = 0; i < count && use == Use::Read; ++i) squares[i].pack(warp.row(registers[i]), transposed);
-    traffic.count(warp.tally());
+    traffic.count(warp);
   });
 }
 
