@@ -146,7 +146,7 @@ def swizzled(address, width):
 
 
 def lay_out(image, start, matrix, width, transposed):
-    """Writes an M or N by K operand, as the last step along K of its tile. Gives the descriptor, less the image's base."""
+    """Writes an M or N by K operand, as the last step along K of its tile. Gives its descriptor within the image."""
     m, k, byte = np.ogrid[: len(matrix), : matrix.shape[1], : matrix.itemsize]
     mb, kb = m * matrix.itemsize + byte, k * matrix.itemsize + byte
     leading, stride = (16 * width, 8 * width) if width else (128, 256)
