@@ -48,7 +48,8 @@ def test_a_report_names_the_source_the_ptx_and_the_thread():
     with pytest.raises(ExecutionError) as caught:
         run("ld.global.b32 x, [g+32];")
     assert str(caught.value) == (
-        "kernel.py:7:3: error: out-of-bounds read of 4 bytes at element 256 of `argument 0`, which has elements 0 to 255\n"
+        "kernel.py:7:3: error: out-of-bounds read of 4 bytes at element 256 of `argument 0`, "
+        "which has elements 0 to 255\n"
         "  in block (0, 0, 0), thread 62, at PTX line 15: ld.global.b32 x, [g+32]"
     )
 
@@ -144,7 +145,8 @@ def test_races(template, needed, seed):
 
 def test_neighbouring_bytes_do_not_race():
     run(
-        "add.u32 y, base, t; st.shared.b8 [y], t; ld.shared.u8 x, [y]; bar.sync 0; ld.shared.v4.b32 {%r0, %r1, %r2, %r3}, [base];"
+        "add.u32 y, base, t; st.shared.b8 [y], t; ld.shared.u8 x, [y]; bar.sync 0;"
+        "ld.shared.v4.b32 {%r0, %r1, %r2, %r3}, [base];"
     )
 
 
@@ -165,6 +167,11 @@ def test_global_races_are_reported_on_request():
     run(body.replace("SYNC", ""))
     run(body.replace("SYNC", "bar.sync 0;"), check_global_races=True)
     fails("race on element 128 of `argument 0`", body.replace("SYNC", ""), check_global_races=True)
+
+
+def test_the_read_only_path_may_not_follow_a_write():
+    run("ld.global.nc.b32 x, [g]; st.global.b32 [g], t;", check_global_races=True)
+    fails("may miss the write", "st.global.b8 [g+3], t; ld.global.nc.b32 x, [g];", check_global_races=True)
 
 
 def test_the_seed_varies_the_order_of_warps():
@@ -286,7 +293,8 @@ def test_a_deadlock_says_what_each_warp_waits_for():
         "kernel.py:7:3: error: deadlock: no warp can go on",
         "  in block (0, 0, 0), warp 0 waits at PTX line 16 (kernel.py:7) for phase 0 of the mbarrier at byte 8, "
         "which lacks 3 arrivals and 0 bytes",
-        "  in block (0, 0, 0), warps 1 to 3 wait at PTX line 15 (kernel.py:7) for barrier 2, which 3 of 4 warps have reached",
+        "  in block (0, 0, 0), warps 1 to 3 wait at PTX line 15 (kernel.py:7) for barrier 2, "
+        "which 3 of 4 warps have reached",
     ]
 
 

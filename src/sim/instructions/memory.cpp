@@ -25,7 +25,7 @@ struct Transfer {
     acquires = order == 0 || order == 1;
     releases = order == 1 || order == 2;
     strong = atomic || order >= 0;
-    d.ignore({"weak", "cta", "cluster", "gpu", "sys", "nc", "ca", "cg", "cs", "lu", "cv", "wb", "wt", "noftz"});
+    d.ignore({"weak", "cta", "cluster", "gpu", "sys", "ca", "cg", "cs", "lu", "cv", "wb", "wt", "noftz"});
     hasPolicy = d.takeCacheHints();
   }
 
@@ -83,8 +83,19 @@ void yieldIfPolling(Warp& warp, U address, Space space) {
   recent[0] = key;
 }
 
+// The read-only cache does not see the kernel's own writes, whatever orders them.
+void checkUnwritten(Warp& warp, int lane, const Place& place, int bytes) {
+  for (U address = place.address; address < place.address + bytes; ++address) {
+    const Access write = warp.cluster.globalShadow.lastWrite(address);
+    if (write.via == Via::Nobody) continue;
+    warp.fail(lane, format("this ld.global.nc of $0 may miss $1", warp.device.memory.describe(address),
+                           warp.describe(write)));
+  }
+}
+
 Action load(Decoder& d) {
   const Transfer transfer(d, false);
+  const bool readOnly = d.take("nc");
   const std::vector<Reg> results = d.results(transfer.length);
   const Address address = d.address();
   if (transfer.hasPolicy) d.source();
@@ -94,6 +105,7 @@ Action load(Decoder& d) {
     Traffic traffic(transfer.bytes);
     for (const int lane : EachLane{lanes}) {
       const Place place = warp.locate(lane, transfer.space, warp.addressOf(address, lane), transfer.bytes, Use::Read);
+      if (readOnly && warp.device.options.checkGlobalRaces) checkUnwritten(warp, lane, place, transfer.bytes);
       if (counted) {
         synchronizeThrough(warp, place, transfer, Use::Read);
         warp.touch(place, transfer.bytes, warp.accessBy(lane, Use::Read, transfer.via()));
