@@ -4,6 +4,7 @@ project(tegula VERSION 0.1.0 LANGUAGES CXX)
 option(TEGULA_PYTHON "Build the Python extension" ON)
 option(TEGULA_TESTS "Build the C++ tests" OFF)
 option(TEGULA_WERROR "Treat warnings as errors" OFF)
+option(TEGULA_PRECOMPILE "Precompile the standard headers, which shortens a clean build" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -20,6 +21,11 @@ endif()
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+  if(TEGULA_PRECOMPILE)
+    # Without these, ccache passes over every file that uses a precompiled header.
+    list(PREPEND CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros)
+    add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>)
+  endif()
 endif()
 find_package(Threads REQUIRED)
 
@@ -30,16 +36,29 @@ target_compile_options(tegula_flags INTERFACE -ffp-contract=off -Wall -Wextra -W
                        -Wno-missing-field-initializers $<$<BOOL:${TEGULA_WERROR}>:-Werror>)
 target_link_libraries(tegula_flags INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
 
+set(TEGULA_STANDARD_HEADERS <algorithm> <array> <bit> <charconv> <cmath> <cstring> <functional> <limits> <map> <memory>
+                            <optional> <span> <string> <unordered_map> <unordered_set> <vector>)
+
+# Makes a library, with no code of its own, whose precompiled headers other targets reuse.
+function(tegula_header_set name)
+  file(CONFIGURE OUTPUT ${name}.cpp CONTENT "")
+  add_library(${name} OBJECT ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
+  target_link_libraries(${name} PRIVATE tegula_flags)
+  target_precompile_headers(${name} PRIVATE ${TEGULA_STANDARD_HEADERS} ${ARGN})
+endfunction()
+
+if(TEGULA_PRECOMPILE)
+  tegula_header_set(standard_headers)
+endif()
+
 # One library for each folder of src/, followed by the folders that it may include.
 function(tegula_folder name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cpp)
   list(TRANSFORM ARGN PREPEND tegula_)
-  if(sources)
-    add_library(tegula_${name} STATIC ${sources})
-    target_link_libraries(tegula_${name} PUBLIC tegula_flags ${ARGN})
-  else()
-    add_library(tegula_${name} INTERFACE)
-    target_link_libraries(tegula_${name} INTERFACE tegula_flags ${ARGN})
+  add_library(tegula_${name} STATIC ${sources})
+  target_link_libraries(tegula_${name} PUBLIC tegula_flags ${ARGN})
+  if(TEGULA_PRECOMPILE)
+    target_precompile_headers(tegula_${name} REUSE_FROM standard_headers)
   endif()
 endfunction()
 
@@ -61,7 +80,7 @@ tegula_folder(runtime compile cpu sim cuda)
 
 # The loops that kernels spend their time in on the host rely on the vectorizer.
 set_source_files_properties(src/ir/evaluate.cpp src/cpu/accesses.cpp src/cpu/dot.cpp src/cpu/strided.cpp PROPERTIES
-                            COMPILE_OPTIONS "-ftree-vectorize;-fno-math-errno;-fno-trapping-math")
+                            COMPILE_OPTIONS "-ftree-vectorize;-fno-math-errno;-fno-trapping-math" SKIP_PRECOMPILE_HEADERS ON)
 
 if(TEGULA_PYTHON)
   add_subdirectory(src/bindings)

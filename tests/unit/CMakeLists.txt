@@ -7,6 +7,14 @@ if(NOT GTest_FOUND)
   FetchContent_MakeAvailable(googletest)
 endif()
 
+if(TEGULA_PRECOMPILE)
+  # Otherwise the header would be compiled with -fPIC and the programs with -fPIE, and it would not fit them.
+  set(CMAKE_POSITION_INDEPENDENT_CODE OFF)
+  tegula_header_set(test_headers <gtest/gtest.h>)
+  target_compile_options(test_headers PRIVATE -O0)
+  target_link_libraries(test_headers PRIVATE GTest::gtest_main)
+endif()
+
 # tests/unit/NAME/ tests src/NAME/.
 file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
 list(REMOVE_ITEM folders CMakeLists.txt)
@@ -15,6 +23,9 @@ foreach(folder ${folders})
   add_executable(test_${folder} ${sources})
   target_compile_options(test_${folder} PRIVATE -O0)
   target_link_libraries(test_${folder} PRIVATE tegula_${folder} GTest::gtest_main)
+  if(TEGULA_PRECOMPILE)
+    target_precompile_headers(test_${folder} REUSE_FROM test_headers)
+  endif()
   add_test(NAME ${folder} COMMAND test_${folder})
 endforeach()
 
