@@ -2,16 +2,20 @@
 PYTHON ?= python3
 BUILD_OPTIONS ?=
 PYTEST_OPTIONS ?=
+# The files and folders that `make lint` checks, as in: make lint FILES="src/opt python/tegula/cli.py"
+FILES ?= .
 
 # With its default shell, make may run a command itself and overlook the PATH below.
 SHELL := /usr/bin/env bash
+.SHELLFLAGS := -o pipefail -c
 CORES := $(shell getconf _NPROCESSORS_ONLN)
 VENV := $(CURDIR)/.venv
 PIP := "$(VENV)/bin/python" -m pip install --quiet --disable-pip-version-check
 export PATH := $(VENV)/bin:$(PATH)
-CONFIGURE := cmake -S . -B build -G Ninja --log-level=WARNING -DPython_EXECUTABLE="$(VENV)/bin/python" $(BUILD_OPTIONS)
+CMAKE := cmake -S . -G Ninja --log-level=WARNING -DPython_EXECUTABLE="$(VENV)/bin/python"
+CONFIGURE := $(CMAKE) -B build -DTEGULA_PRECOMPILE=ON $(BUILD_OPTIONS)
 
-.PHONY: build demo test lint clean
+.PHONY: build demo test lint lint-format lint-python lint-cpp clean
 
 # The package is installed in place: python/tegula is what `import tegula` finds, and the build puts the extension there.
 .venv/base: pyproject.toml
@@ -47,14 +51,25 @@ test: .venv/test
 	ctest --test-dir build --output-on-failure --parallel $(CORES)
 	"$(VENV)/bin/python" -m pytest -q $(PYTEST_OPTIONS)
 
-# clang-tidy leaves out the mock driver, which needs a header that only some machines have.
-lint: .venv/lint
-	$(CONFIGURE) -DTEGULA_TESTS=ON
-	git ls-files '*.cpp' '*.h' | xargs "$(VENV)/bin/clang-format" --dry-run --Werror
-	"$(VENV)/bin/ruff" format --check
-	"$(VENV)/bin/ruff" check
-	"$(VENV)/bin/mypy"
-	git ls-files 'src/*.cpp' 'tests/unit/*.cpp' | xargs -n 4 -P $(CORES) "$(VENV)/bin/clang-tidy" -p build --quiet
+# Runs a tool on those of FILES whose names end as the pattern says, if there are any.
+on = git ls-files --cached --others --exclude-standard -- $(FILES) | sed -nE '/\.($(1))$$/p' | xargs -r
+
+lint: lint-format lint-python lint-cpp
+
+lint-format: .venv/lint
+	$(call on,cpp|h) clang-format --dry-run --Werror
+	$(call on,pyi?) ruff format --check
+
+# mypy always reads the whole package.
+lint-python: .venv/lint
+	$(call on,pyi?) ruff check
+	$(call on,pyi?) sh -c mypy
+
+# clang-tidy cannot read GCC's precompiled headers, so it has compile commands of its own. That way it also finds the
+# missing includes that they hide. A file that is not built here, like the mock driver without CUDA, is passed over.
+lint-cpp: .venv/lint .venv/test
+	$(CMAKE) -B build/lint -DTEGULA_TESTS=ON
+	$(call on,cpp) -I{} -P $(CORES) sh -c '! grep -qF {} build/lint/compile_commands.json || clang-tidy -p build/lint --quiet {}'
 
 clean:
 	rm -rf build python/tegula/_core.*.so
