@@ -11,12 +11,13 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from tegula import _core
 from tegula.errors import LaunchError
+from tegula.runtime.compiled import Counters
 
-__all__ = ["LineCounters", "Module", "TensorMap", "total"]
+__all__ = ["Counters", "Module", "TensorMap", "total"]
 
 _Storage = tuple[str, int, int, int, int, bool]
 
@@ -27,23 +28,10 @@ _FLOAT_FORMATS = {2: "<e", 4: "<f", 8: "<d"}
 _TENSOR_MAP_ALIGNMENT = 64
 
 
-class LineCounters(NamedTuple):
-    """What one line of the kernel's source cost. An instruction counts once for each warp that runs it."""
-
-    file: str
-    line: int
-    instructions: int
-    global_sectors: int
-    fewest_global_sectors: int
-    shared_wavefronts: int
-    bank_conflicts: int
-    tensor_core_instructions: int
-
-
-def total(lines: Iterable[Sequence[Any]]) -> LineCounters:
+def total(lines: Iterable[Counters]) -> Counters:
     """The sums over all lines."""
     columns = list(zip(*lines))[2:] or [()] * 6
-    return LineCounters("", 0, *(sum(column) for column in columns))
+    return Counters("", 0, *(sum(column) for column in columns))
 
 
 class TensorMap:
@@ -78,7 +66,7 @@ class Module:
         multiprocessors: int = 0,
         check_global_races: bool = False,
         allow_equal_writes: bool = False,
-    ) -> list[LineCounters]:
+    ) -> list[Counters]:
         """Launches `entry`, which may be left out where there is only one.
 
         An argument is an array (passed as a pointer), a number, a NumPy scalar, bytes, a TensorMap, or a tuple of all
@@ -92,7 +80,7 @@ class Module:
         blocks = (0, 0, 0) if cluster is None else _three("cluster", cluster)
         shape = (_three("grid", grid), _three("threads", threads), blocks, shared)
         options = (seed, multiprocessors, check_global_races, allow_equal_writes)
-        return [LineCounters(*line) for line in self._module.run(entry, shape, parameters, storages, options)]
+        return [Counters(*line) for line in self._module.run(entry, shape, parameters, storages, options)]
 
 
 def _three(name: str, size: int | Sequence[int]) -> tuple[int, ...]:
@@ -111,7 +99,9 @@ def _storage(name: str, array: Any) -> _Storage:
     reaches = [(extent - 1) * stride for extent, stride in zip(array.shape, array.strides)]
     begin = pointer + sum(min(reach, 0) for reach in reaches)
     end = pointer + sum(max(reach, 0) for reach in reaches) + array.itemsize
-    return name, pointer, *((begin, end) if array.size else (pointer, pointer)), array.itemsize, array.flags.writeable
+    if array.size == 0:
+        begin = end = pointer
+    return name, pointer, begin, end, array.itemsize, array.flags.writeable
 
 
 def _encode(name: str, value: Any, size: int, storages: list[_Storage]) -> bytes:
