@@ -26,7 +26,7 @@ def classic_matmul(
     a_ptrs = a_ptr + (rows[:, None] * stride_am + ks[None, :] * stride_ak)
     b_ptrs = b_ptr + (ks[:, None] * stride_bk + cols[None, :] * stride_bn)
     acc = tl.zeros((BLOCK_M, BLOCK_N), dtype=tl.float32)
-    for k in range(0, tl.cdiv(K, BLOCK_K)):
+    for k in range(tl.cdiv(K, BLOCK_K)):
         k_left = K - k * BLOCK_K
         a = tl.load(a_ptrs, mask=ks[None, :] < k_left, other=0.0)
         b = tl.load(b_ptrs, mask=ks[:, None] < k_left, other=0.0)
@@ -153,7 +153,7 @@ def int4_matmul(
     w_shift = (rk % 8) * 4
     z_shift = (rn % 8) * 4
     acc = tl.zeros((BLOCK_M, BLOCK_N), dtype=tl.float32)
-    for k in range(0, tl.cdiv(K, BLOCK_K)):
+    for k in range(tl.cdiv(K, BLOCK_K)):
         group = k * BLOCK_K // GROUP_SIZE
         x = tl.load(x_ptrs, mask=rm[:, None] < M, other=0.0)
         scales = tl.load(scales_ptr + group * stride_sg + rn)

@@ -1,33 +1,18 @@
 """The benchmarks' kernels, at small and ragged sizes."""
 
-import importlib.util
-import sys
-from pathlib import Path
-
 import numpy as np
-import pytest
 
 import tegula
-import tegula.language as tl
+from tegula.tools.tensor_descriptor import TensorDescriptor
 
+from .. import benchmarks
 from .arrays import bf16, blank, check, f8e4, f16, f32, i8, i32, normal, stored, strides, varied, whole, wide
 from .cases import cases
 
+kernels = benchmarks.load("kernels")
+
 # Half of the last place of each type, with room for a few approximate operations in f32.
 TOLERANCES = {f32: 2e-6, f16: 2**-11 + 2e-6, bf16: 2**-8 + 2e-6}
-
-
-@pytest.fixture(scope="module")
-def kernels():
-    spec = importlib.util.spec_from_file_location(
-        "benchmark_kernels", Path(__file__).parents[2] / "benchmarks/kernels.py"
-    )
-    module = importlib.util.module_from_spec(spec)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(sys.modules, "triton", tegula)
-        patch.setitem(sys.modules, "triton.language", tl)
-        spec.loader.exec_module(module)
-    return module
 
 
 def softmax(x):
@@ -36,14 +21,14 @@ def softmax(x):
 
 
 @cases(n__block__num_warps=[(4096, 1024, 4), (5001, 4096, 8)])
-def test_add(kernels, n, block, num_warps):
+def test_add(n, block, num_warps):
     (x, y), out = normal((2, n), f32), blank(n, f32)
     kernels.add[(tegula.cdiv(n, block),)](x, y, out, n, block, num_warps=num_warps)
     check(out, x + y)
 
 
 @cases(n=[2048, 1500])
-def test_swiglu(kernels, n):
+def test_swiglu(n):
     gate, up, out = normal(n, bf16), normal(n, bf16), blank(n, bf16)
     kernels.swiglu[(2,)](gate, up, out, n, 1024)
     check(out, wide(gate) / (1 + np.exp(-wide(gate))) * wide(up), TOLERANCES[bf16])
@@ -53,21 +38,21 @@ ROWS = [(781, 1), (781, 4), (1024, 2), (4096, 8), (5120, 4)]  # width and warps
 
 
 @cases(width__num_warps=ROWS, dtype=[f32, bf16])
-def test_softmax(kernels, width, num_warps, dtype):
+def test_softmax(width, num_warps, dtype):
     x, out = normal((3, width), dtype), blank((3, width), dtype)
     kernels.softmax[(3,)](x, out, width, tegula.next_power_of_2(width), num_warps=num_warps)
     np.testing.assert_allclose(wide(out), softmax(wide(x)), rtol=TOLERANCES[dtype])
 
 
 @cases(width=[100, 2048, 2501])
-def test_logsumexp(kernels, width):
+def test_logsumexp(width):
     x, out = normal((3, width), bf16), blank(3, f32)
     kernels.logsumexp[(3,)](x, out, width, 1024)
     check(out, np.log(np.exp(wide(x)).sum(1)), TOLERANCES[f32])
 
 
 @cases(width__num_warps=ROWS[1::3], dtype=[f32, bf16])
-def test_layer_norm(kernels, width, num_warps, dtype):
+def test_layer_norm(width, num_warps, dtype):
     x, gain, bias, out = normal((3, width), dtype), normal(width, dtype), normal(width, dtype), blank((3, width), dtype)
     kernels.layer_norm[(3,)](x, gain, bias, out, width, 1e-5, tegula.next_power_of_2(width), num_warps=num_warps)
     x = wide(x)
@@ -76,21 +61,21 @@ def test_layer_norm(kernels, width, num_warps, dtype):
 
 
 @cases(shape__block__num_warps=[((128, 64), 64, 4), ((70, 130), 64, 4), ((128, 144), 128, 8)])
-def test_transpose(kernels, shape, block, num_warps):
+def test_transpose(shape, block, num_warps):
     x, out = varied(shape, bf16), blank(shape[::-1], bf16)
     kernels.transpose[tuple(tegula.cdiv(n, block) for n in shape)](x, out, *shape, block, num_warps=num_warps)
     check(out, x.T)
 
 
 @cases(width__num_warps=ROWS[1:4])
-def test_row_cumsum(kernels, width, num_warps):
+def test_row_cumsum(width, num_warps):
     x, out = whole((3, width), f32), blank((3, width), f32)
     kernels.row_cumsum[(3,)](x, out, width, tegula.next_power_of_2(width), num_warps=num_warps)
     check(out, x.cumsum(1))
 
 
 @cases(shape=[(128, 256), (100, 131)])
-def test_column_sum(kernels, shape):
+def test_column_sum(shape):
     x, out = whole(shape, bf16), np.zeros(shape[1], f32)
     kernels.column_sum[(2, 2)](x, out, *shape, 64, 32, 128)
     check(out, wide(x).sum(0))
@@ -114,7 +99,7 @@ PRODUCTS = [
 
 
 @cases(name__dtype__major__size__tile__num_warps__num_stages=PRODUCTS)
-def test_matmul(kernels, name, dtype, major, size, tile, num_warps, num_stages):
+def test_matmul(name, dtype, major, size, tile, num_warps, num_stages):
     m, n, k = size
     a, b = whole((m, k), dtype, -2, 2), stored(whole((k, n), dtype, -2, 2), major)
     out = blank((m, n), {i8: i32, f8e4: bf16}.get(dtype, dtype))
@@ -123,6 +108,25 @@ def test_matmul(kernels, name, dtype, major, size, tile, num_warps, num_stages):
         a, b, out, *size, *strides(a), *strides(b), *tile, num_warps=num_warps, num_stages=num_stages
     )
     check(out, (wide(a) @ wide(b)).astype(out.dtype))
+
+
+@cases(
+    size__tile__programs__specialize__num_warps__num_stages=[
+        ((256, 512, 128), (128, 256, 64), 3, False, 8, 3),
+        ((200, 136, 392), (128, 128, 64), 1, False, 4, 5),
+        ((136, 256, 64), (128, 256, 64), 1, True, 4, 3),
+        ((600, 72, 40), (64, 64, 32), 3, True, 8, 2),
+        ((256, 64, 24), (256, 64, 32), 4, False, 8, 4),
+        ((64 * 20, 16 * 15, 32), (64, 16, 16), 140, False, 4, 3),
+    ]
+)
+def test_persistent_matmul(size, tile, programs, specialize, num_warps, num_stages):
+    m, n, k = size
+    a, bt, out = whole((m, k), bf16, -2, 2), whole((n, k), bf16, -2, 2), blank((m, n), bf16)
+    kernels.matmul_persistent[(programs,)](
+        a, bt, out, *size, *tile, specialize, num_warps=num_warps, num_stages=num_stages
+    )
+    check(out, (wide(a) @ wide(bt).T).astype(bf16))
 
 
 def attention_scores(q, k, causal=False):
@@ -143,7 +147,7 @@ def log2_of_total(scores):
         (2, 64, 16, True, (32, 16), 2, 1),
     ]
 )
-def test_attention(kernels, heads, length, d, causal, tile, num_warps, num_stages):
+def test_attention(heads, length, d, causal, tile, num_warps, num_stages):
     (q, k, v), out, lse = (
         normal((3, heads, length, d), f16),
         blank((heads, length, d), f16),
@@ -157,8 +161,34 @@ def test_attention(kernels, heads, length, d, causal, tile, num_warps, num_stage
     check(lse, log2_of_total(scores), 1e-5)
 
 
+@cases(
+    heads__length__d__tile__num_warps__num_stages=[
+        (2, 128, 128, (128, 128), 8, 3),
+        (1, 384, 64, (128, 64), 8, 2),
+        (2, 256, 64, (64, 64), 4, 3),
+        (1, 256, 32, (256, 32), 8, 4),
+        (140, 64, 16, (64, 32), 4, 3),
+    ]
+)
+def test_attention_with_descriptors(heads, length, d, tile, num_warps, num_stages):
+    (q, k, v), out = normal((3, heads, length, d), f16), blank((heads, length, d), f16)
+    rows = [tile[0], tile[1], tile[1], tile[0]]
+    views = [TensorDescriptor.from_tensor(x.reshape(-1, d), [n, d]) for x, n in zip((q, k, v, out), rows)]
+    kernels.attention_descriptors[(length // tile[0], heads)](
+        *views, length, d**-0.5, d, *tile, num_warps=num_warps, num_stages=num_stages
+    )
+    check(out, softmax(attention_scores(q, k)) @ wide(v), 2e-3)
+
+
+def test_attention_with_descriptors_over_no_keys():
+    (q, k, v), out = normal((3, 64, 64), f16), blank((64, 64), f16)
+    views = [TensorDescriptor.from_tensor(x, [64, 64]) for x in (q, k, v, out)]
+    kernels.attention_descriptors[(1, 1)](*views, 0, 0.125, 64, 64, 64)
+    check(out, np.full(out.shape, np.nan))
+
+
 @cases(d__tile__num_warps__num_stages=[(128, (64, 128), 8, 3), (128, (32, 128), 8, 4), (64, (64, 64), 4, 2)])
-def test_attention_gradients(kernels, d, tile, num_warps, num_stages):
+def test_attention_gradients(d, tile, num_warps, num_stages):
     (q, k, v, grad_out), (grad_k, grad_v) = normal((4, 1, 128, d), f16), blank((2, 1, 128, d), f16)
     scores = attention_scores(q, k)
     p = softmax(scores)
@@ -173,7 +203,7 @@ def test_attention_gradients(kernels, d, tile, num_warps, num_stages):
 
 
 @cases(d__tile__num_warps__num_stages=[(64, (64, 64), 4, 2), (128, (64, 128), 8, 3), (32, (16, 16), 2, 3)])
-def test_linear_attention(kernels, d, tile, num_warps, num_stages):
+def test_linear_attention(d, tile, num_warps, num_stages):
     bounds = np.array([0, 17, 17, 150], i32)
     (q, k, v), out = whole((3, 150, 2, d), bf16, -1, 1), blank((150, 2, d), bf16)
     kernels.linear_attention[(d // tile[1], 2, 3)](
@@ -184,7 +214,7 @@ def test_linear_attention(kernels, d, tile, num_warps, num_stages):
         check(out[first:end], (np.tril(qs @ ks.swapaxes(1, 2)) @ vs).swapaxes(0, 1).astype(bf16))
 
 
-def test_twelve_arguments(kernels):
+def test_twelve_arguments():
     (a, b, c), out = whole((3, 128), f32), blank(128, f32)
     kernels.twelve_arguments[(1,)](a, b, c, out, 1, 2, 16, 24, -5, 100, 0.5, 128)
     check(out, (a + b + c) * 0.5 + 138)
