@@ -60,17 +60,24 @@ constexpr Pass kTilePasses[] = {
     {"remove-dead-code", onFunction<removeDeadCode>},
 };
 
+// clang-format off
 constexpr Pass kGpuPasses[] = {
-    {"guard-signs", underGuards<guardSigns>},
-    {"guard-scales", underGuards<guardScales>},
-    {"stage-operands", onSchedule<stageOperands>, kRequired},
-    {"pipeline-loops", onSchedule<pipelineLoops>},
-    {"assign-layouts", onSchedule<assignLayouts>, kRequired},
-    {"choose-widths", onSchedule<chooseWidths>, kRequired},
-    {"place-dot-waits", onSchedule<placeDotWaits>, kRequired},   // needs every use, conversions too
-    {"allocate-shared", onSchedule<allocateShared>, kRequired},  // a buffer lives until its last dot's wait
-    {"insert-barriers", onSchedule<insertBarriers>, kRequired},  // needs the buffers' offsets
+    {"guard-signs",      underGuards<guardSigns>},
+    {"guard-scales",     underGuards<guardScales>},
+    {"choose-windows",   [](Job& job) { job.options.plain ? void() : chooseWindows(job.function, *job.schedule); }},
+    {"stage-operands",   onSchedule<stageOperands>,   kRequired},
+    {"order-programs",   onSchedule<orderPrograms>},
+    {"specialize-warps", onSchedule<specializeWarps>, kRequired},
+    {"pipeline-loops",   onSchedule<pipelineLoops>},               // takes the loads that the producer did not
+    {"assign-layouts",   onSchedule<assignLayouts>,   kRequired},
+    {"choose-widths",    onSchedule<chooseWidths>,    kRequired},
+    {"place-dot-waits",  onSchedule<placeDotWaits>,   kRequired},  // needs every use, conversions too
+    {"allocate-shared",  onSchedule<allocateShared>,  kRequired},  // a buffer lives until its last dot's wait
+    {"insert-barriers",  onSchedule<insertBarriers>,  kRequired},  // needs the buffers' offsets
+    {"take-turns",       onSchedule<takeTurns>},
+    {"divide-registers", onSchedule<divideRegisters>, kRequired},
 };
+// clang-format on
 
 // The input was valid, so what the verifier finds now is our own mistake.
 void verifyAfter(const Pass& pass, const Function& function, bool isCertain) {
@@ -105,7 +112,7 @@ const Pass& passNamed(std::string_view name) {
 Schedule startSchedule(const Function& function, const Target& target, const CompileOptions& options) {
   const int threads = options.numWarps * kWarpSize;
   if (threads > kMaxThreadsPerBlock) throw OutOfResources(function.loc, "threads", threads, kMaxThreadsPerBlock);
-  Schedule schedule{target, options.numWarps, options.numStages};
+  Schedule schedule{target, options.numWarps, options.numStages, options.maxRegisters};
   LaunchPlan& plan = schedule.plan;
   plan.entry = entryName(function);
   plan.threads = threads;
@@ -136,7 +143,7 @@ GpuProgram lowerForGpu(const Function& tile, const Target& target, const Compile
 
     const LaunchPlan& plan = schedule.plan;
     if (plan.sharedBytes <= target.sharedBytesPerBlock) {
-      return {print(*function), emitPtx(*function, target, plan, options.maxRegisters), plan};
+      return {print(*function), emitPtx(*function, target, plan, schedule.maxRegisters), plan};
     }
     if (schedule.deepestRing == 0) {
       throw OutOfResources(tile.loc, "shared memory", plan.sharedBytes, target.sharedBytesPerBlock);

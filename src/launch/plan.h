@@ -93,6 +93,9 @@ struct LaunchPlan {
   // never more than there are programs. Last of all, the entry then takes the user's grid as three u32.
   int residentBlocks = 0;
 
+  // For the user: what the schedule did at which line, and why it left something undone.
+  std::vector<std::string> notes;
+
   // The code is right only where each of these terms is never negative. Other launches take the plain variant.
   std::vector<Term> terms;
   std::vector<int> guards;

@@ -10,6 +10,8 @@ namespace {
 constexpr int kLaneBits = 5;
 constexpr int kChunkBytes = 16;
 constexpr int kSlabBytes = 128;
+constexpr int64_t kLongestBox = 256;
+constexpr int64_t kSwizzleRows = 8;
 
 void append(Bases& bases, const Bases& more) { bases.insert(bases.end(), more.begin(), more.end()); }
 
@@ -107,6 +109,27 @@ Slabs slabsOf(const Layout& layout, const Shape& shape, int elementBytes) {
   int axis = 0;
   while ((axisMask(shape, axis) & layout.offsets[0]) == 0) ++axis;
   return {axis, int(std::min<int64_t>(shape[axis] * elementBytes, kSlabBytes))};
+}
+
+Shape tensorBox(const Shape& shape, int axis, int elementBytes) {
+  Shape box = shape;
+  for (int64_t& extent : box) extent = std::min(extent, kLongestBox);
+  if (axisMask(shape, axis) != lowMask(indexBits(shape)))
+    box[axis] = std::min<int64_t>(box[axis], kSlabBytes / elementBytes);
+  return box;
+}
+
+std::optional<Shape> warpBox(const Layout& layout, const Shape& shape, int axis, int elementBytes) {
+  Layout ofWarp{.regs = layout.regs};
+  append(ofWarp.regs, layout.lanes);
+  const int other = 1 - axis;
+  Shape box(2);
+  box[axis] = std::min<int64_t>(runInRegisters(ofWarp, shape, axis), kSlabBytes / elementBytes);
+  const int64_t rowBytes = box[axis] * elementBytes;
+  box[other] = std::min(runInRegisters(ofWarp, shape, other), kWarpBoxBytes / rowBytes);
+  const uint32_t inBox = indexAt(shape, axis, box[axis] - 1) | indexAt(shape, other, box[other] - 1);
+  const bool holdsLanes = std::ranges::all_of(layout.lanes, [&](uint32_t lane) { return (lane & inBox) != 0; });
+  return holdsLanes && rowBytes >= kChunkBytes && box[other] >= kSwizzleRows ? std::optional(box) : std::nullopt;
 }
 
 Layout rowMajor(const Shape& shape) { return {.offsets = IndexMap::identity(indexBits(shape)).images}; }

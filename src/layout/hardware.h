@@ -1,6 +1,8 @@
 // The hardware's layouts. Dots have shapes [batch?, M, K] by [batch?, K, N] to [batch?, M, N].
 #pragma once
 
+#include <optional>
+
 #include "layout/algebra.h"
 
 namespace tegula {
@@ -34,5 +36,12 @@ struct Slabs {
 Slabs slabsOf(const Layout& layout, const Shape& shape, int elementBytes);
 
 Layout rowMajor(const Shape& shape);
+
+// What one TMA copy moves of a tile that is contiguous along `axis`: part of a slab, or of a single unswizzled row.
+Shape tensorBox(const Shape& shape, int axis, int elementBytes);
+
+// The box in which each warp can send its part of a matrix by itself, if the layout has one.
+inline constexpr int64_t kWarpBoxBytes = 2048;
+std::optional<Shape> warpBox(const Layout& layout, const Shape& shape, int axis, int elementBytes);
 
 }  // namespace tegula

@@ -10,8 +10,13 @@ namespace tegula {
 namespace ptx {
 namespace {
 
+std::string gridName(int64_t axis) { return format("__tegula_grid_$0", axis); }
+
 void emitSpecialRegister(Emitter& e, const Op& op, const char* name) {
-  const Reg value = e.ptx.pure(Width::B32, "mov.u32 $d, %$0.$1;", name, std::string(1, "xyz"[op.intAttr("axis")]));
+  const int64_t axis = op.intAttr("axis");
+  const bool isPassed = e.plan.residentBlocks > 0 && op.intAttr("of_blocks") == 0;
+  const Reg value = isPassed ? e.ptx.pure(Width::B32, "ld.param.b32 $d, [$0];", gridName(axis))
+                             : e.ptx.pure(Width::B32, "mov.u32 $d, %$0.$1;", name, std::string(1, "xyz"[axis]));
   e.bind(op.result(), {e.ptx.knowing(value, lowMask(31))});
 }
 
@@ -32,16 +37,18 @@ void loadParameters(Emitter& e, const Function& function) {
   }
 }
 
-std::string signature(const Function& function) {
-  std::string text;
+std::string signature(const Function& function, const LaunchPlan& plan) {
+  std::vector<std::string> parameters;
   for (const Value* parameter : function.parameters()) {
-    const bool isLast = parameter == function.parameters().back();
-    text += format(
-        "\n  .param .$0 $1$2",
-        parameter->type.isPointer ? "u64 .ptr .global .align 1" : format("b$0", 8 * parameter->type.elementBytes()),
-        parameterName(parameter), isLast ? "\n" : ",");
+    const Type& type = parameter->type;
+    const std::string kind = type.isPointer ? "u64 .ptr .global .align 1" : format("b$0", 8 * type.elementBytes());
+    parameters.push_back(format("\n  .param .$0 $1", kind, parameterName(parameter)));
   }
-  return text;
+  for (size_t i = 0; i < plan.maps.size(); ++i)
+    parameters.push_back(format("\n  .param .align 64 .b8 $0[128]", mapName(int64_t(i))));
+  for (int axis = 0; plan.residentBlocks > 0 && axis < 3; ++axis)
+    parameters.push_back("\n  .param .b32 " + gridName(axis));
+  return join(parameters, ",");
 }
 
 }  // namespace
@@ -90,24 +97,24 @@ void emitOp(Emitter& e, const Op& op) {
     case Opcode::WriteShared: return emitWriteShared(e, op);
     case Opcode::GatherShared: return emitGather(e, op);
     case Opcode::CopyAsync: return emitCopyAsync(e, op);
-    case Opcode::RingPublish: return e.ptx.effect("cp.async.commit_group;");
-    case Opcode::RingWait: return e.ptx.effect("cp.async.wait_group $0;", op.intAttr("pending"));
+    case Opcode::CopyIn: return emitCopyIn(e, op);
+    case Opcode::CopyOut: return emitCopyOut(e, op);
+    case Opcode::CopyOutWait: return e.ptx.effect("cp.async.bulk.wait_group.read $0;", op.intAttr("pending"));
+    case Opcode::Roles: return emitRoles(e, op);
+    case Opcode::TakeTurn:
+    case Opcode::PassTurn: return emitTurn(e, op);
+    case Opcode::Ring: return emitRing(e, op);
+    case Opcode::RingAcquire: return emitRingAcquire(e, op);
+    case Opcode::RingPublish: return emitRingPublish(e, op);
+    case Opcode::RingWait: return emitRingWait(e, op);
+    case Opcode::RingRelease: return emitRingRelease(e, op);
     case Opcode::DotScalar: return emitDotScalar(e, op);
     case Opcode::DotWarp: return emitDotWarp(e, op);
     case Opcode::DotAsync: return emitDotAsync(e, op);
     case Opcode::DotWait: return e.ptx.effect("wgmma.wait_group.sync.aligned $0;", op.intAttr("pending"));
     case Opcode::ProxyFence: return e.ptx.effect("fence.proxy.async.shared::cta;");
     case Opcode::Assume:
-    case Opcode::RingAcquire:  // the barriers derived from these two do their work
-    case Opcode::RingRelease:
     case Opcode::Yield: return;
-    case Opcode::CopyIn:
-    case Opcode::CopyOut:
-    case Opcode::CopyOutWait:
-    case Opcode::Roles:
-    case Opcode::TakeTurn:
-    case Opcode::PassTurn:
-    case Opcode::Ring:
     case Opcode::LoadWindow:
     case Opcode::StoreWindow:
     case Opcode::Dot:
@@ -126,7 +133,7 @@ std::string entryName(const Function& function) {
 }
 
 std::string emitPtx(const Function& function, const Target& target, const LaunchPlan& plan, int maxRegisters) {
-  ptx::Emitter emitter(function, target, plan.threads);
+  ptx::Emitter emitter(function, target, plan);
   if (plan.sharedBytes > 0) emitter.declare(format(".extern .shared .align 1024 .b8 $0[];", ptx::kSharedSymbol));
   ptx::loadParameters(emitter, function);
   emitter.emitBlock(function.body());
@@ -136,7 +143,7 @@ std::string emitPtx(const Function& function, const Target& target, const Launch
   const std::string limit = maxRegisters > 0 ? format(".maxnreg $0\n", maxRegisters) : "";
   return format(".version $0\n.target $1\n.address_size 64\n\n$2\n\n.visible .entry $3($4)\n.reqntid $5\n$6{\n$7}\n$8",
                 target.ptxVersion, target.ptxName, join(emitter.declarations, "\n"), plan.entry,
-                ptx::signature(function), plan.threads, limit, body, files);
+                ptx::signature(function, plan), plan.threads, limit, body, files);
 }
 
 }  // namespace tegula

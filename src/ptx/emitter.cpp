@@ -7,14 +7,26 @@
 
 namespace tegula::ptx {
 
-Emitter::Emitter(const Function& function, const Target& target, int threads)
+namespace {
+
+int computingThreads(const Function& function, const LaunchPlan& plan) {
+  const Op* last = function.body().yield().previous();
+  return last && last->is(Opcode::Roles) ? int(last->listAttr("warps")[0]) * kWarpSize : plan.threads;
+}
+
+}  // namespace
+
+// A producer computes nothing from its place in the block, so what is known of that holds for the others only.
+Emitter::Emitter(const Function& function, const Target& target, const LaunchPlan& plan)
     : target(target),
-      threads(threads),
+      plan(plan),
+      threads(computingThreads(function, plan)),
       hasAsyncDots(std::ranges::count(function.walk(), Opcode::DotAsync, &Op::opcode) != 0),
       tiles_(function.valueCount()),
       scalarLayout_(distributed(Bases(log2Ceil(kWarpSize)), Bases(log2Ceil(threads / kWarpSize)), 0)) {
   ptx.loc = function.loc;
-  warpId_ = ptx.knowing(shuffle("idx", shift(ptx, threadId(), -log2Ceil(kWarpSize)), word(0)), threads / kWarpSize - 1);
+  const Reg warp = ptx.pure(Width::B32, "shr.u32 $d, $0, 5;", threadId());
+  warpId_ = ptx.knowing(shuffle("idx", warp, word(0)), threads / kWarpSize - 1);
 }
 
 std::vector<Tile> Emitter::emitBlock(const Block& block) {
@@ -43,6 +55,13 @@ void Emitter::declare(const std::string& declaration) {
 }
 
 Reg Emitter::threadId() { return ptx.knowing(ptx.pure(Width::B32, "mov.u32 $d, %tid.x;"), threads - 1); }
+
+Reg Emitter::elect(bool afterAllLanes) {
+  if (afterAllLanes) ptx.effect("bar.warp.sync -1;");
+  const Reg isChosen = ptx.fresh(Width::Pred);
+  ptx.compute("elect.sync _|$0, -1;", output(isChosen));
+  return isChosen;
+}
 
 // All the bits that move the same distance take one mask and one shift.
 Reg Emitter::linear(Reg number, const Bases& bases) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/ir.h"
+#include "launch/plan.h"
 #include "layout/shared_access.h"
 #include "ptx/elements.h"
 #include "ptx/integers.h"
@@ -16,15 +17,17 @@ using Tile = Regs;
 
 class Emitter {
  public:
-  Emitter(const Function& function, const Target& target, int threads);
+  Emitter(const Function& function, const Target& target, const LaunchPlan& plan);
 
   const Target& target;
-  const int threads;
+  const LaunchPlan& plan;
+  const int threads;  // that compute: without a producer
   const bool hasAsyncDots;
+  bool isSpecialized = false;
   Writer ptx;
   Packer packer{ptx};
   std::vector<std::string> declarations;             // before the entry
-  std::unordered_map<const Value*, Regs> variables;  // of each carried value, by the loop's result
+  std::unordered_map<const Value*, Regs> variables;  // by the result of a loop, a branch or a ring
   int divergentRegions = 0;                          // around the current op: those that run once for each element
 
   const Tile& operator[](const Value* value) const { return tiles_[value->id()]; }
@@ -41,9 +44,12 @@ class Emitter {
   Regs call(const Block& region, const Regs& arguments);
 
   void declare(const std::string& declaration);
-  void barrier() { ptx.effect("bar.sync 0;"); }
+  void barrier() { ptx.effect(isSpecialized ? "bar.sync 1, $0;" : "bar.sync 0;", threads); }
 
   Reg threadId();
+  Reg warpId() const { return warpId_; }
+  // True in one lane of the warp, the same each time. It may first wait for the other lanes' accesses to memory.
+  Reg elect(bool afterAllLanes = false);
   // The XOR of the bases that the bits of the thread's number choose.
   Reg threadPart(const Bases& bases);
   // The same for warps' bases alone, in a way that tells the assembler that all lanes agree.

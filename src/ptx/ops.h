@@ -17,6 +17,12 @@ EmitOp emitDotScalar, emitDotWarp, emitDotAsync;                                
 EmitOp emitIf, emitFor, emitWhile, emitMap;                                      // control.cpp
 EmitOp emitPrint, emitAssert;                                                    // debug.cpp
 EmitOp emitAsm;                                                                  // inline_asm.cpp
+EmitOp emitRoles, emitRing, emitRingAcquire, emitRingPublish, emitRingWait, emitRingRelease, emitTurn;  // rings.cpp
+EmitOp emitCopyIn, emitCopyOut;  // tensor_copies.cpp
+
+std::string mapName(int64_t map);
+// Of the slot that the producer is filling.
+Reg fullBarrier(Emitter& emitter, const Value* ring);
 
 void emitOp(Emitter& emitter, const Op& op);
 

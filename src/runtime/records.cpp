@@ -65,7 +65,7 @@ Json toJson(const CompileOptions& options) {
 }
 
 Json toJson(const LaunchPlan& plan) {
-  const auto& [entry, parameters, threads, sharedBytes, cooperative, dependentLaunch, maps, residentBlocks, terms,
+  const auto& [entry, parameters, threads, sharedBytes, cooperative, dependentLaunch, maps, residentBlocks, notes, terms,
                guards] = plan;
   return Json()
       .set("entry", entry)
@@ -76,13 +76,14 @@ Json toJson(const LaunchPlan& plan) {
       .set("dependent_launch", dependentLaunch)
       .set("maps", listOf(maps))
       .set("resident_blocks", residentBlocks)
+      .set("notes", listOf(notes))
       .set("terms", listOf(terms))
       .set("guards", listOf(guards));
 }
 
 LaunchPlan planFromJson(const Json& json) {
   LaunchPlan plan;
-  auto& [entry, parameters, threads, sharedBytes, cooperative, dependentLaunch, maps, residentBlocks, terms, guards] =
+  auto& [entry, parameters, threads, sharedBytes, cooperative, dependentLaunch, maps, residentBlocks, notes, terms, guards] =
       plan;
   entry = json.at("entry").text();
   for (const Json& item : json.at("parameters").items()) {
@@ -98,6 +99,7 @@ LaunchPlan planFromJson(const Json& json) {
                     intAt(item, "swizzle_bytes")});
   }
   residentBlocks = intAt(json, "resident_blocks");
+  for (const Json& item : json.at("notes").items()) notes.push_back(item.text());
   for (const Json& item : json.at("terms").items()) {
     terms.push_back(
         {Term::Kind(intAt(item, "kind")), item.at("a").integer(), item.at("b").integer(), intAt(item, "bits")});

@@ -64,7 +64,7 @@ std::vector<Lifetime> findLifetimes(const Function& function, const Schedule& sc
       const Op& user = ancestorIn(*buffer->block(), *op);
       lifetimes[buffers[buffer]].last = positions[user.next()] - 1;
     }
-    if (op->is(Opcode::Alloc)) {
+    if (op->is(Opcode::Alloc) || op->is(Opcode::Ring)) {
       const int64_t bytes = bufferBytes(op->type());
       buffers[op->result()] = lifetimes.size();
       lifetimes.push_back(
@@ -97,7 +97,7 @@ void allocateShared(Function& function, Schedule& schedule) {
     }
     placed.insert(std::ranges::upper_bound(placed, lifetime.offset, {}, &Lifetime::offset), &lifetime);
     total = std::max(total, lifetime.offset + lifetime.bytes);
-    if (lifetime.op->is(Opcode::Alloc)) {
+    if (!lifetime.op->results().empty() && lifetime.op->type().isBuffer()) {
       lifetime.op->setAttr({"offset", lifetime.offset});
     } else {
       lifetime.op->setAttr({"scratch", std::vector{lifetime.offset, lifetime.bytes}});

@@ -4,7 +4,7 @@
 // elementwise ops or are carried round a loop share one variable. Wherever else two layouts meet, they may differ at
 // the cost of a conversion, which counts more the deeper in loops it is.
 #include <algorithm>
-#include <cmath>
+#include <limits>
 
 #include "analysis/dead_code.h"
 #include "analysis/effects.h"
@@ -105,6 +105,7 @@ class Assigner {
     if (isDot(op)) return describeDot(op);
     const auto firstTile = std::ranges::find_if(op.operands(), [](const Value* value) { return value->type.isTile(); });
     if (firstTile == op.operands().end()) return;
+    if (op.is(Opcode::CopyOut)) return describeCopyOut(op);
     if (op.hasAny(Reads | Writes)) return describeAccess(op);
 
     if (op.is(Opcode::Print)) {
@@ -159,6 +160,15 @@ class Assigner {
     const Port port = problem_.portOf(problem_.addFixed(accumulator));
     use(dot, 2, port, Bond::Loose);
     defineAll(dot, port, Bond::Loose);
+  }
+
+  void describeCopyOut(Op& op) {
+    const Type type = op.operand(2)->type;
+    auto cost = [type, axis = contiguousAxis(op)](const Layout& layout) {
+      return warpBox(layout, type.shape, axis, type.elementBytes()) ? 0 : std::numeric_limits<double>::infinity();
+    };
+    const Layout spread = accumulatorLayout(DotUnit::Mma, type.shape, numWarps_, true);
+    use(op, 2, problem_.portOf(problem_.addPreferring(spread, cost)), Bond::Loose);
   }
 
   void describeAccess(Op& op) {

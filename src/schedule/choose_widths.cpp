@@ -6,14 +6,20 @@
 
 #include "analysis/alignment.h"
 #include "analysis/effects.h"
+#include "layout/hardware.h"
 #include "schedule/passes.h"
+#include "schedule/queries.h"
 
 namespace tegula {
 
-void chooseWidths(Function& function, Schedule&) {
+void chooseWidths(Function& function, Schedule& schedule) {
   const Alignment alignment(function);
   for (Op* op : function.walk()) {
-    if (op->hasAttr("width")) {
+    if (op->is(Opcode::CopyOut)) {
+      const Type& type = op->operand(2)->type;
+      schedule.setBox(*op,
+                      warpBox(*type.layout, type.shape, contiguousAxis(*op), type.elementBytes()).value_or(Shape(2)));
+    } else if (op->hasAttr("width")) {
       const Type& type = pointerOf(*op)->type;
       const int64_t run = runInRegisters(*type.layout, type.shape, int(op->intAttr("axis")));
       op->setAttr({"width", std::min(op->intAttr("width"), run)});

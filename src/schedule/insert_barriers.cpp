@@ -37,6 +37,7 @@ std::vector<SharedUse> sharedUses(const Op& op) {
   using enum SharedUse::Kind;
   if (op.hasAttr("scratch"))
     return {{Write, op.listAttr("scratch")[0], op.listAttr("scratch")[0] + op.listAttr("scratch")[1]}};
+  if (!op.operands().empty() && op.operand(0)->definedBy(Opcode::Ring)) return {};  // mbarriers order these
   SharedUse::Kind kind = Read;
   switch (op.opcode) {
     case Opcode::Slot:
@@ -103,7 +104,9 @@ class BarrierPlacer {
         visit(op->region(0), state);
         visit(op->region(1), other);
         state.merge(other);
-      } else {
+      } else if (op->is(Opcode::Roles)) {
+        visit(op->region(0), state);
+      } else if (!op->is(Opcode::CopyOut)) {  // which shares neither its buffer nor its argument
         visitPlain(*op, state);
       }
     }

@@ -8,6 +8,7 @@
 namespace tegula {
 
 class Function;
+class Op;
 
 inline constexpr int kMostStages = 16;
 
@@ -16,19 +17,33 @@ struct Schedule {
   const Target& target;
   int numWarps;
   int numStages;                 // for a loop that asks for no number of its own
+  int maxRegisters;              // for each thread, at launch; 0 leaves it to the assembler
   int stageLimit = kMostStages;  // for any loop; lowered until the kernel fits in shared memory
+  bool storesByTma = true;
   LaunchPlan plan;
   int deepestRing = 0;
 
   Transfer sharedWrite() const { return target.hasStoreMatrix ? Transfer::Write : Transfer::WriteWithoutMatrices; }
+  int stagesOf(const Op& loop) const;
+
+  // Tells the user what was done at this place, or why not.
+  void note(const Op& op, const std::string& text);
+
+  // Completes a window's map, for copies of this shape.
+  void setBox(const Op& window, const Shape& box);
 };
 
+void chooseWindows(Function& function, Schedule& schedule);
+void orderPrograms(Function& function, Schedule& schedule);
 void stageOperands(Function& function, Schedule& schedule);
+void specializeWarps(Function& function, Schedule& schedule);
 void pipelineLoops(Function& function, Schedule& schedule);
 void assignLayouts(Function& function, Schedule& schedule);
 void chooseWidths(Function& function, Schedule& schedule);
 void placeDotWaits(Function& function, Schedule& schedule);
 void allocateShared(Function& function, Schedule& schedule);
 void insertBarriers(Function& function, Schedule& schedule);
+void takeTurns(Function& function, Schedule& schedule);
+void divideRegisters(Function& function, Schedule& schedule);
 
 }  // namespace tegula

@@ -39,8 +39,7 @@ class LoadFinder {
 
   std::vector<Op*> find(Slice& slice) const {
     const bool pays = loop_.hasAttr("stages") || std::ranges::any_of(inside_, [](Op* op) { return isDot(*op); });
-    const auto blocks = [](Op* op) { return isLoop(*op) || (op->hasAny(Orders) && !isHarmless(*op)); };
-    if (!pays || std::ranges::any_of(inside_, blocks)) return {};
+    if (!pays || std::ranges::any_of(inside_, [](Op* op) { return ordersMemory(*op); })) return {};
 
     std::vector<Op*> loads;
     for (Op* op : loop_.region().ops()) {
@@ -57,12 +56,6 @@ class LoadFinder {
   }
 
  private:
-  // These order nothing that a load could see.
-  static bool isHarmless(const Op& op) {
-    return isRemovable(op) || op.is(Opcode::Assert) || op.is(Opcode::Print) ||
-           (op.is(Opcode::Atomic) && op.textAttr("order") == "relaxed");
-  }
-
   bool canRunEarly(const Op& op) const {
     if (op.is(Opcode::Yield)) return true;
     if (!isRemovable(op) || op.hasAny(Scheduled)) return false;
@@ -223,14 +216,14 @@ void pipelineLoops(Function& function, Schedule& schedule) {
   const Alignment alignment(function);
   const PointerRoots roots(function);
   for (Op* loop : function.walk()) {
-    if (!loop->is(Opcode::For)) continue;
-    const int wanted = loop->hasAttr("stages") ? int(loop->intAttr("stages")) : schedule.numStages;
-    const int stages = std::min(wanted, schedule.stageLimit);
+    if (!isInnermostFor(*loop)) continue;
+    const int stages = schedule.stagesOf(*loop);
     if (stages < 2) continue;
     Slice slice;
     std::vector<Op*> loads = LoadFinder(*loop, alignment, roots).find(slice);
     if (loads.empty()) continue;
     Pipeliner(*loop, std::move(loads), std::move(slice), stages).run(alignment);
+    schedule.note(*loop, format("pipelined by cp.async, in $0 stages", stages));
     schedule.deepestRing = std::max(schedule.deepestRing, stages);
   }
   removeDeadCode(function);

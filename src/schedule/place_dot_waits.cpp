@@ -1,17 +1,18 @@
 // Waits for each asynchronous dot as late as is safe.
 //
-// A dot is retired before its result is used, before its buffers are written or released, and before any registers
-// that a dot reads are written: ptxas serializes all dots otherwise. One that only hands its result to the next
-// iteration stays in flight over the back edge, until that iteration's first dot has started.
+// A dot is retired before its result is used, before its buffers are written, and before any registers that a dot
+// reads are written: ptxas serializes all dots otherwise. The release of a slot that it reads moves down to that wait.
+// One that only hands its result to the next iteration stays in flight over the back edge, until that iteration's
+// first dot has started.
 //
 //   for:                             for:
 //     %r = dot_async %a, %b, %acc      %r = dot_async %a, %b, %acc {carried = 0}
 //     ring_acquire              =>     dot_wait {pending = 1}
-//     ring_release                     ring_release    // the last iteration's slot
+//     ring_release                     ring_release {keep = 1}
 //     yield %r                         ring_acquire
 //                                      yield %r
 //                                    dot_wait {pending = 0}
-//                                    ring_release
+//                                    ring_release {keep = 0}
 //
 // {carried} lets a dot work in the registers of that carried value, so that the back edge copies nothing.
 #include <algorithm>
@@ -28,6 +29,7 @@ struct InFlight {
   Op* dot;
   Value* result;  // the dot's, or the carried value that it became
   bool isFromLastIteration = false;
+  std::vector<Values> releases;  // the operands of each
 };
 using Queue = std::vector<InFlight>;  // oldest first
 
@@ -87,25 +89,14 @@ class WaitPlacer {
 
   void run() {
     Op* loop = block_.parent() && block_.parent()->is(Opcode::For) ? block_.parent() : nullptr;
-    Op* release = block_.yield().previous();
-    if (release && !release->is(Opcode::RingRelease)) release = nullptr;
-    Op* end = release ? release : &block_.yield();
-
-    const Queue trailing = loop ? walk({}, end, false) : Queue{};
+    Queue trailing = loop ? walk({}, &block_.yield(), false) : Queue{};
     if (trailing.empty() || !std::ranges::all_of(trailing, [&](const InFlight& dot) { return mayStay(dot, *loop); })) {
       walk({}, nullptr, true);
       return;
     }
-    Queue inherited;
-    for (const InFlight& dot : trailing)
-      inherited.push_back({dot.dot, block_.argument(dot.dot->intAttr("carried") + 1), true});
-    Queue left = walk(inherited, end, true);
-
-    Builder after = Builder::after(*loop);
-    retire(after, left, left.size());
-    if (!release) return;
-    after.op(Opcode::RingRelease, release->operands());
-    release->moveBefore(**std::ranges::find(ops_, Opcode::RingAcquire, &Op::opcode));
+    for (InFlight& dot : trailing) dot = {dot.dot, carriedBy(*dot.dot), true, dot.releases};
+    walk(trailing, &block_.yield(), true);
+    retire(*loop->next(), trailing, trailing.size());
   }
 
  private:
@@ -121,13 +112,21 @@ class WaitPlacer {
     return std::ranges::count_if(op->operands(), [&](const Value* operand) { return markWriters(operand); }) != 0;
   }
 
+  Value* carriedBy(const Op& dot) const { return block_.argument(dot.intAttr("carried") + 1); }
+
+  // ptxas lets other ops touch a dot's result only after a wait for all dots.
+  bool isOnlyAccumulated(const InFlight& dot) const {
+    const Op* reader = dot.dot->hasAttr("carried") ? onlyUser(carriedBy(*dot.dot)) : nullptr;
+    return reader && reader->is(Opcode::DotAsync);
+  }
+
   bool mayStay(const InFlight& entry, const Op& loop) const {
     const Op& dot = *entry.dot;
-    if (!dot.hasAttr("carried")) return false;
-    // ptxas lets other ops touch an accumulator only where no wait but one for all dots has retired it.
-    const Op* reader = onlyUser(block_.argument(dot.intAttr("carried") + 1));
-    return reader && reader->is(Opcode::DotAsync) && !readersOfCarried_.contains(&dot) &&
-           std::ranges::none_of(buffersOf(dot), [&](const Value* buffer) { return loop.defines(*buffer); });
+    // Warps that refill their own ring would have to wait for all dots before they could.
+    const bool refills = std::ranges::count(ops_, Opcode::RingAcquire, &Op::opcode) != 0;
+    return dot.hasAttr("carried") && (isOnlyAccumulated(entry) || !refills) && !readersOfCarried_.contains(&dot) &&
+           std::ranges::none_of(buffersOf(dot), [&](const Value* buffer) { return loop.defines(*buffer); }) &&
+           std::ranges::all_of(entry.releases, [](const Values& ring) { return ring[0]->type.slots > 1; });
   }
 
   // Whether the dot accumulates in registers that already hold its start.
@@ -140,52 +139,70 @@ class WaitPlacer {
 
   bool disturbs(Op& op, const InFlight& dot) const {
     if (op.is(Opcode::Yield) || isLoop(op) || writers_.contains(&op)) return true;
-    if (op.is(Opcode::RingAcquire)) return dot.isFromLastIteration;
     if (op.is(Opcode::DotAsync)) {
       if (!startsFromZero(op) && !worksInPlace(op)) return true;
       const bool sameShape = op.operand(0)->type.elementBytes() == dot.dot->operand(0)->type.elementBytes();
       return op.operand(0) == dot.result || (op.operand(2) == dot.result && !sameShape);
     }
-    const Values buffers = buffersOf(*dot.dot);
     return std::ranges::any_of(withNested(op), [&](const Op* inner) {
-      const bool frees = inner->is(Opcode::RingRelease) || inner->is(Opcode::WriteShared);
-      return inner->is(Opcode::DotAsync) || std::ranges::any_of(inner->operands(), [&](Value* operand) {
-               return operand == dot.result || (frees && std::ranges::count(buffers, operand) != 0);
-             });
+      return inner->is(Opcode::DotAsync) || std::ranges::count(inner->operands(), dot.result) != 0;
     });
   }
 
-  static void retire(Builder& builder, Queue& queue, size_t count) {
-    Values buffers;
-    for (size_t i = 0; i < count; ++i) {
-      for (Value* buffer : buffersOf(*queue[i].dot)) {
-        if (std::ranges::count(buffers, buffer) == 0) buffers.push_back(buffer);
+  // A slot of the last iteration is held unless this is the first, and is older than any that this one waited for.
+  static void retire(Op& before, const Queue& queue, size_t count) {
+    Builder builder = Builder::before(before);
+    Op& wait = builder.op(Opcode::DotWait, {}, {}, {{"pending", int64_t(queue.size() - count)}});
+    for (const InFlight& dot : std::span(queue).first(count)) {
+      for (Value* buffer : buffersOf(*dot.dot)) wait.addOperand(buffer);
+      for (const Values& ring : dot.releases) {
+        Op& release = builder.op(Opcode::RingRelease, ring);
+        if (dot.isFromLastIteration)
+          release.setAttr({"keep", int64_t(dot.dot->block() == wait.block() && waitsBefore(wait, ring[0]))});
       }
     }
-    builder.op(Opcode::DotWait, buffers, {}, {{"pending", int64_t(queue.size() - count)}});
+  }
+
+  static bool waitsBefore(const Op& op, const Value* ring) {
+    const Op* earlier = &op;
+    while (earlier && !(earlier->is(Opcode::RingWait) && earlier->operand(0) == ring)) earlier = earlier->previous();
+    return earlier != nullptr;
+  }
+
+  // Hands a release to the latest dot that still reads the slot.
+  static bool postpone(const Op& release, Queue& queue) {
+    const auto reader = std::find_if(queue.rbegin(), queue.rend(), [&](const InFlight& dot) {
+      return !dot.isFromLastIteration &&
+             std::ranges::find_first_of(release.operands(), buffersOf(*dot.dot)) != release.operands().end();
+    });
+    if (reader != queue.rend()) reader->releases.push_back(release.operands());
+    return reader != queue.rend();
+  }
+
+  // How many of the oldest must be retired before `op`.
+  size_t countToRetire(Op& op, const Queue& queue) const {
+    const auto inherited = std::ranges::count(queue, true, &InFlight::isFromLastIteration);
+    const auto isDisturbed = [&](const InFlight& dot) { return disturbs(op, dot); };
+    if (std::ranges::any_of(queue, isDisturbed)) return queue.size();
+    if (inherited == 0 ||
+        (size_t(inherited) == queue.size() && !op.is(Opcode::RingAcquire) && !op.is(Opcode::RingRelease)))
+      return 0;
+    const auto isChained = [&](const InFlight& dot) { return isOnlyAccumulated(dot); };
+    return std::all_of(queue.begin(), queue.begin() + inherited, isChained) ? inherited : queue.size();
   }
 
   // Returns what is in flight on reaching `end`.
   Queue walk(Queue queue, const Op* end, bool inserts) const {
     for (Op* op : ops_) {
       if (op == end) break;
-      size_t count = queue.size();
-      while (count > 0 && !mustRetire(*op, queue[count - 1])) --count;
-      // ptxas lets a result be read only after a wait for all.
-      if (count > 0 && !op->is(Opcode::RingAcquire) && !followsDot(*op, queue[count - 1])) count = queue.size();
-      if (Builder builder = Builder::before(*op); count > 0 && inserts) retire(builder, queue, count);
+      const size_t count = countToRetire(*op, queue);
+      if (count > 0 && inserts) retire(*op, queue, count);
       queue.erase(queue.begin(), queue.begin() + int(count));
       if (op->is(Opcode::DotAsync)) queue.push_back({op, op->result()});
+      if (op->is(Opcode::RingRelease) && postpone(*op, queue) && inserts) op->erase();
     }
     return queue;
   }
-
-  // Nothing stays in flight for more than one trip round the loop.
-  bool followsDot(Op& op, const InFlight& dot) const {
-    return dot.isFromLastIteration && op.previous() && op.previous()->is(Opcode::DotAsync) && !disturbs(op, dot);
-  }
-
-  bool mustRetire(Op& op, const InFlight& dot) const { return disturbs(op, dot) || followsDot(op, dot); }
 
   Block& block_;
   const std::vector<Op*> ops_;

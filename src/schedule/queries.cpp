@@ -1,8 +1,58 @@
 #include "schedule/queries.h"
 
+#include <algorithm>
+#include <unordered_set>
+
 #include "layout/algebra.h"
 
 namespace tegula {
+
+namespace {
+
+// The operands that decide which of an op's regions run.
+Values conditionsOf(const Op& op) {
+  if (op.is(Opcode::While)) return op.region(0).yield().operands();
+  return {op.operands().begin(), op.is(Opcode::For) ? op.operands().begin() + 3 : op.operands().end()};
+}
+
+void append(Values& values, const Values& more) { values.insert(values.end(), more.begin(), more.end()); }
+
+}  // namespace
+
+bool isInnermostFor(const Op& op) {
+  return op.is(Opcode::For) && std::ranges::none_of(op.region().walk(), [](const Op* inner) { return isLoop(*inner); });
+}
+
+bool ordersMemory(const Op& op) {
+  const bool isRelaxed = op.hasAny(Writes) && op.textAttr("order") == "relaxed";
+  return op.hasAny(Orders) && !isRemovable(op) && !isRelaxed && !op.is(Opcode::Assert) && !op.is(Opcode::Print);
+}
+
+std::vector<Op*> dependenciesOf(const Values& values) {
+  std::vector<Op*> ops;
+  std::unordered_set<const Value*> seen;
+  for (Values pending = values; !pending.empty();) {
+    const Value* value = pending.back();
+    pending.pop_back();
+    Op* op = value->def() ? value->def() : value->block()->parent();
+    if (!op || !seen.insert(value).second) continue;
+    ops.push_back(op);
+    append(pending, conditionsOf(*op));
+    append(pending, sourcesOf(*value));
+  }
+  return ops;
+}
+
+std::vector<Op*> dependenciesOf(const Op& op) {
+  Values values = op.operands();
+  for (const Op* outer = op.parent(); outer; outer = outer->parent()) append(values, conditionsOf(*outer));
+  return dependenciesOf(values);
+}
+
+Op* rolesOf(const Function& function) {
+  Op* last = function.body().yield().previous();
+  return last && last->is(Opcode::Roles) ? last : nullptr;
+}
 
 std::vector<Op*> withNested(Op& op) {
   std::vector<Op*> ops{&op};
@@ -21,7 +71,7 @@ Op& ancestorIn(const Block& block, Op& op) {
 }
 
 Value* allocationOf(Value* buffer) {
-  while (!buffer->definedBy(Opcode::Alloc)) buffer = buffer->def()->operand(0);
+  while (!buffer->def()->operands().empty()) buffer = buffer->def()->operand(0);
   return buffer;
 }
 

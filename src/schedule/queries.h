@@ -10,6 +10,21 @@ inline bool isDot(const Op& op) {
   return op.is(Opcode::DotAsync) || op.is(Opcode::DotWarp) || op.is(Opcode::DotScalar);
 }
 
+bool isInnermostFor(const Op& op);
+
+// Whether loads may not move across it.
+bool ordersMemory(const Op& op);
+
+// The ops that these values are computed from, with those that decide which way a branch or a loop gives them.
+std::vector<Op*> dependenciesOf(const Values& values);
+// Those of an op's operands and of whether it runs.
+std::vector<Op*> dependenciesOf(const Op& op);
+
+// Null unless the warps are specialized.
+Op* rolesOf(const Function& function);
+
+inline int contiguousAxis(const Op& window) { return int(window.listAttr("axes")[0]); }
+
 // The op itself, then all that its regions hold.
 std::vector<Op*> withNested(Op& op);
 

@@ -103,6 +103,7 @@ class Stager {
   }
 
   int naturalAxis(const Value* tile) const {
+    if (const Op* window = tile->definedBy(Opcode::LoadWindow)) return contiguousAxis(*window);
     const Op* load = tile->definedBy(Opcode::Load);
     return load ? GlobalAccess(*load, alignment_).axis() : tile->type.rank() - 1;
   }
@@ -115,7 +116,8 @@ class Stager {
   // known to give those away while they are live.
   static bool staysInRegisters(const Source& source, bool readable, const Op& dot) {
     if (isOutsideLoopOf(*source.tile, dot)) return false;
-    return source.tile->definedBy(Opcode::Load) ? !readable : !source.isPermuted();
+    const bool isLoaded = source.tile->definedBy(Opcode::Load) || source.tile->definedBy(Opcode::LoadWindow);
+    return isLoaded ? !readable : !source.isPermuted();
   }
 
   Value* stage(const Source& source, int axis, Op& user) {

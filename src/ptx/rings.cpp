@@ -1,0 +1,151 @@
+// Warp roles, and the rings between them.
+//
+// A ring that the same warps fill and drain counts groups of copies. One between roles has two mbarriers for each slot:
+// `full`, which the producer and its copies complete, and `empty`, at which each consumer warp arrives.
+#include <algorithm>
+
+#include "ptx/ops.h"
+
+namespace tegula::ptx {
+namespace {
+
+constexpr int kSlotBytes = 16;
+constexpr int kEmptyOffset = 8;
+constexpr int kFirstTurnBarrier = 2;  // 0 is the block's, and 1 the consumers'
+
+// The variables of a ring, of which each role uses its own.
+enum Cursor { kSlot, kPhase, kOldestSlot, kHeld, kCursorCount };
+
+class Ring {
+ public:
+  Ring(Emitter& e, const Value* ring) : e_(e), ring_(ring), cursors_(e.variables.at(ring)) {}
+
+  Reg get(Cursor cursor) const { return e_.ptx.rewritten(cursors_[cursor]); }
+  void set(Cursor cursor, Reg value) const { e_.ptx.assign(cursors_[cursor], value); }
+  Reg full(Cursor cursor) const {
+    return add(e_.ptx, e_.scalar(ring_), multiply(e_.ptx, get(cursor), word(kSlotBytes)));
+  }
+  Reg empty(Cursor cursor) const { return full(cursor).plus(kEmptyOffset); }
+
+  // Returns the slot.
+  Reg waitFor(Reg barrier, Reg phase) const {
+    const Reg done = e_.ptx.fresh(Width::Pred), slot = e_.ptx.fresh(Width::B32);
+    const std::string again = e_.ptx.newLabel();
+    e_.ptx.assign(slot, get(kSlot));
+    e_.ptx.effect("$0:", again);
+    e_.ptx.effect("mbarrier.try_wait.parity.shared::cta.b64 $0, $1, $2;", output(done), address(barrier), phase);
+    e_.ptx.effect("@!$0 bra $1;", done, again);
+    return slot;
+  }
+
+  // Returns whether it wrapped.
+  Reg advance(Cursor cursor, Reg condition = truth(true)) const {
+    const Reg next = add(e_.ptx, get(cursor), select(e_.ptx, condition, word(1), word(0)));
+    const Reg wraps = compare(e_.ptx, "eq", false, next, word(ring_->type.slots));
+    set(cursor, select(e_.ptx, wraps, word(0), next));
+    return wraps;
+  }
+
+  void advanceWithPhase() const {
+    set(kPhase, bitXor(e_.ptx, get(kPhase), select(e_.ptx, advance(kSlot), word(1), word(0))));
+  }
+
+ private:
+  Emitter& e_;
+  const Value* ring_;
+  const Regs cursors_;
+};
+
+bool crossesRoles(const Op& op) { return op.operand(0)->definedBy(Opcode::Ring) != nullptr; }
+
+}  // namespace
+
+Reg fullBarrier(Emitter& e, const Value* ring) { return Ring(e, ring).full(kSlot); }
+
+void emitRing(Emitter& e, const Op& op) {
+  const Reg barriers = e.sharedAddress(op.intAttr("offset"));
+  e.bind(op.result(), {barriers});
+  for (const Reg cursor : e.variables[op.result()] = e.ptx.fresh(Width::B32, kCursorCount))
+    e.ptx.assign(cursor, word(0));
+  const Arg ifFirst = guard(compare(e.ptx, "eq", false, e.threadId(), word(0)));
+  for (int64_t slot = 0; slot < op.type().slots; ++slot) {
+    const Reg full = barriers.plus(slot * kSlotBytes);
+    e.ptx.effect("$0mbarrier.init.shared::cta.b64 $1, 1;", ifFirst, address(full));
+    e.ptx.effect("$0mbarrier.init.shared::cta.b64 $1, $2;", ifFirst, address(full.plus(kEmptyOffset)),
+                 e.threads / kWarpSize);
+  }
+}
+
+// On the first lap, the wait for the phase before a barrier's first passes at once.
+void emitRingAcquire(Emitter& e, const Op& op) {
+  if (!crossesRoles(op)) return;  // the barrier derived from it does the work
+  const Ring ring(e, op.operand(0));
+  e.bind(op.result(), {ring.waitFor(ring.empty(kSlot), bitXor(e.ptx, ring.get(kPhase), word(1)))});
+  int64_t bytes = 0;
+  for (const Value* buffer : std::span(op.operands()).subspan(1))
+    bytes += buffer->type.size() * buffer->type.elementBytes();
+  e.ptx.effect("$0mbarrier.arrive.expect_tx.shared::cta.b64 _, $1, $2;", guard(e.elect()), address(ring.full(kSlot)),
+               bytes);
+}
+
+void emitRingPublish(Emitter& e, const Op& op) {
+  if (!crossesRoles(op)) return e.ptx.effect("cp.async.commit_group;");
+  Ring(e, op.operand(0)).advanceWithPhase();
+}
+
+void emitRingWait(Emitter& e, const Op& op) {
+  if (!crossesRoles(op)) return e.ptx.effect("cp.async.wait_group $0;", op.intAttr("pending"));
+  const Ring ring(e, op.operand(0));
+  e.bind(op.result(), {ring.waitFor(ring.full(kSlot), ring.get(kPhase))});
+  ring.advanceWithPhase();
+  ring.set(kHeld, ring.get(kHeld).plus(1));
+}
+
+void emitRingRelease(Emitter& e, const Op& op) {
+  if (!crossesRoles(op)) return;
+  const Ring ring(e, op.operand(0));
+  const Reg frees =
+      op.hasAttr("keep") ? compare(e.ptx, "lt", false, word(op.intAttr("keep")), ring.get(kHeld)) : truth(true);
+  e.ptx.effect("$0mbarrier.arrive.shared::cta.b64 _, $1;", guard(bitAnd(e.ptx, e.elect(true), frees)),
+               address(ring.empty(kOldestSlot)));
+  ring.advance(kOldestSlot, frees);
+  ring.set(kHeld, subtract(e.ptx, ring.get(kHeld), select(e.ptx, frees, word(1), word(0))));
+}
+
+// The consumers are the block's first warps, so their layouts need not know of the others.
+void emitRoles(Emitter& e, const Op& op) {
+  const std::vector<int64_t>& registers = op.listAttr("registers");
+  const int consumers = e.threads / kWarpSize;
+  const std::string producer = e.ptx.newLabel(), end = e.ptx.newLabel();
+  e.ptx.effect("fence.mbarrier_init.release.cluster;");
+  e.barrier();
+  e.isSpecialized = true;
+  e.ptx.effect("$0bra.uni $1;", guard(compare(e.ptx, "le", false, word(consumers), e.warpId())), producer);
+
+  e.ptx.openScope();
+  if (!registers.empty()) e.ptx.effect("setmaxnreg.inc.sync.aligned.u32 $0;", registers[0]);
+  e.emitBlock(op.region(0));
+  e.ptx.effect("bra.uni $0;", end);
+  e.ptx.closeScope();
+
+  e.ptx.effect("$0:", producer);
+  e.ptx.openScope();
+  if (!registers.empty()) {
+    e.ptx.effect("setmaxnreg.dec.sync.aligned.u32 $0;", registers[1]);
+    e.ptx.effect("$0bra.uni $1;", guard(compare(e.ptx, "ne", false, e.warpId(), word(consumers))), end);
+  }
+  e.emitBlock(op.region(1));
+  e.ptx.closeScope();
+  e.ptx.effect("$0:", end);
+}
+
+// Each warpgroup waits at a barrier of its own, at which the other arrives. With {group}, only that one acts.
+void emitTurn(Emitter& e, const Op& op) {
+  const Reg group = shift(e.ptx, e.warpId(), -2);
+  const Reg acts = op.hasAttr("group") ? compare(e.ptx, "eq", false, group, word(op.intAttr("group"))) : truth(true);
+  const bool takes = op.is(Opcode::TakeTurn);
+  const Reg barrier = bitXor(e.ptx, group, word(takes ? 0 : 1)).plus(kFirstTurnBarrier);
+  e.ptx.effect("$0bar.$1 $2, $3;", guard(acts), takes ? "sync" : "arrive", barrier, e.threads);
+}
+
+}  // namespace tegula::ptx

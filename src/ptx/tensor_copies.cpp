@@ -1,0 +1,87 @@
+// Copies by TMA.
+#include "layout/hardware.h"
+#include "ptx/exchange.h"
+#include "ptx/ops.h"
+
+namespace tegula::ptx {
+namespace {
+
+constexpr size_t kFirstCoordinate = 3;
+
+Reg mapOf(Emitter& e, const Op& op) {
+  const Reg parameter = e.ptx.pure(Width::B64, "mov.b64 $d, $0;", mapName(op.intAttr("map")));
+  return e.ptx.pure(Width::B64, "cvta.param.u64 $d, $0;", parameter);
+}
+
+// Of the box that starts at element `index` of a tile, moved by what `warps` gives this warp.
+Regs coordinatesOf(Emitter& e, const Op& op, const Shape& shape, uint32_t index, const Bases& warps) {
+  Regs coordinates;
+  for (const int64_t axis : op.listAttr("axes")) {
+    Reg coordinate = e.scalar(op.operand(kFirstCoordinate + coordinates.size()));
+    if (axis >= 0) {
+      Bases along = warps;
+      for (uint32_t& basis : along) basis = coordinateOf(shape, int(axis), basis);
+      coordinate = add(e.ptx, coordinate, e.warpPart(along)).plus(coordinateOf(shape, int(axis), index));
+    }
+    coordinates.push_back(e.ptx.plain(coordinate));
+  }
+  return coordinates;
+}
+
+uint32_t indexMaskOf(const Shape& box, const Shape& shape) {
+  uint32_t mask = 0;
+  for (int axis = 0; axis < int(shape.size()); ++axis) mask |= indexAt(shape, axis, box[axis] - 1);
+  return mask;
+}
+
+}  // namespace
+
+std::string mapName(int64_t map) { return format("__tegula_map_$0", map); }
+
+void emitCopyIn(Emitter& e, const Op& op) {
+  const Type& slot = op.operand(1)->type;
+  const Shape box = tensorBox(slot.shape, int(op.listAttr("axes")[0]), slot.elementBytes());
+  const Bases offsets = byteOffsets(*slot.layout, slot.elementBytes());
+  const Bases boxes = bitsOf(uint32_t(slot.size() - 1) & ~indexMaskOf(box, slot.shape));
+  const Reg barrier = fullBarrier(e, op.operand(2)), issues = e.elect();
+  for (uint32_t i = 0; i < 1u << boxes.size(); ++i) {
+    const uint32_t index = xorOf(boxes, i);
+    const Regs coordinates = coordinatesOf(e, op, slot.shape, index, {});
+    e.ptx.effect("$0cp.async.bulk.tensor.$1d.shared::cluster.global.mbarrier::complete_tx::bytes $2, [$3, $4], $5;",
+                 guard(issues), coordinates.size(), address(e.scalar(op.operand(1)).plus(xorOf(offsets, index))),
+                 mapOf(e, op), coordinates, address(barrier));
+  }
+}
+
+// Each warp sends its own elements, a box at a time, through two buffers of its own. So no warp waits for another.
+void emitCopyOut(Emitter& e, const Op& op) {
+  const Type& type = op.operand(2)->type;
+  const Layout& layout = *type.layout;
+  const int axis = int(op.listAttr("axes")[0]);
+  const std::optional<Shape> box = warpBox(layout, type.shape, axis, type.elementBytes());
+  if (!box) TEGULA_UNREACHABLE("a copy out in a layout without boxes");
+  const uint32_t inBox = indexMaskOf(*box, type.shape);
+  Layout ofWarp = mapped(layout, IndexMap::dropping(indexBits(layout), ~inBox));
+  ofWarp.warps.clear();
+  const Bases within = bitsOf(maskOf(layout.regs) & inBox);
+  const Reg staging = add(e.ptx, e.scalar(op.operand(1)), multiply(e.ptx, e.warpId(), word(2 * kWarpBoxBytes)));
+  const Reg isOwner =
+      compare(e.ptx, "eq", false, bitAnd(e.ptx, e.warpId(), word(copyMask(layout) / kWarpSize)), word(0));
+
+  for (int64_t sent = 0; const uint32_t start : groupStarts(layout, within)) {
+    // An earlier store may have gone to the same place, so that must have landed, not just been read.
+    if (sent != 1) e.ptx.effect(sent == 0 ? "cp.async.bulk.wait_group 0;" : "cp.async.bulk.wait_group.read 1;");
+    if (sent != 1) e.ptx.effect("bar.warp.sync -1;");
+    const Reg buffer = staging.plus(sent++ % 2 * kWarpBoxBytes);
+    SharedTile(e, buffer, swizzled(*box, axis, type.elementBytes()), ofWarp, heldAs(type), e.sharedWrite())
+        .write(groupAt(e[op.operand(2)], layout, start, within));
+    e.ptx.effect("fence.proxy.async.shared::cta;");
+    const Regs coordinates = coordinatesOf(e, op, type.shape, start, layout.warps);
+    e.ptx.effect("$0cp.async.bulk.tensor.$1d.global.shared::cta.bulk_group [$2, $3], $4;",
+                 guard(bitAnd(e.ptx, e.elect(true), isOwner)), coordinates.size(), mapOf(e, op), coordinates,
+                 address(buffer));
+    e.ptx.effect("cp.async.bulk.commit_group;");
+  }
+}
+
+}  // namespace tegula::ptx

@@ -1,0 +1,71 @@
+// Sizes the producer, and decides how many blocks share a multiprocessor.
+//
+// One warp is enough to run TMA, but it takes as many registers as any other. Where the consumers cannot spare those,
+// the producer is a whole warpgroup, which can hand nearly all of its own over to them.
+#include <algorithm>
+
+#include "schedule/passes.h"
+#include "schedule/queries.h"
+#include "support/bits.h"
+
+namespace tegula {
+namespace {
+
+constexpr int kProducerRegisters = 24;
+constexpr int kRegistersBesideTiles = 48;
+constexpr int kMostRegisters = 248;
+constexpr int kReservedSharedBytes = 1024;  // by the driver, for each block
+constexpr int kMostBlocks = 4;
+
+int roundedDown(int64_t registers) { return int(std::min<int64_t>(registers / 8 * 8, kMostRegisters)); }
+
+// Each of a multiprocessor's four quarters has its own registers.
+int registersFor(int warps) {
+  return roundedDown(kRegistersPerMultiprocessor / kWarpsPerGroup / kWarpSize / ceilDiv(warps, kWarpsPerGroup));
+}
+
+// An estimate: the results and the register operands of all the dots of one block.
+int registersNeeded(const Block& block) {
+  int64_t bytes = 0, deepest = 0;
+  for (const Op* op : block.ops()) {
+    for (const Block* region : op->regions()) deepest = std::max<int64_t>(deepest, registersNeeded(*region));
+    if (!isDot(*op)) continue;
+    for (const Value* value : {op->operand(0), op->result()}) {
+      if (value->type.isTile()) bytes += int64_t(value->type.layout->registerCount()) * value->type.elementBytes();
+    }
+  }
+  return int(std::max(deepest, bytes / 4 + kRegistersBesideTiles));
+}
+
+}  // namespace
+
+void divideRegisters(Function& function, Schedule& schedule) {
+  Op* roles = rolesOf(function);
+  if (!roles) return;
+  const int consumers = schedule.numWarps, needed = registersNeeded(roles->region(0));
+  const bool canReallocate = consumers >= kWarpsPerGroup && schedule.maxRegisters == 0;
+  LaunchPlan& plan = schedule.plan;
+
+  int blocks = std::clamp(schedule.target.sharedBytesPerMultiprocessor / (plan.sharedBytes + kReservedSharedBytes), 1,
+                          kMostBlocks);
+  int producers = 1;
+  for (;; --blocks) {
+    const int alike = registersFor(blocks * (consumers + 1));
+    const int atLaunch = registersFor(blocks * (consumers + kWarpsPerGroup));
+    const int afterwards = roundedDown(atLaunch + (atLaunch - kProducerRegisters) * kWarpsPerGroup / consumers);
+    if (canReallocate && needed > alike && afterwards > alike && (needed <= afterwards || blocks == 1)) {
+      producers = kWarpsPerGroup;
+      schedule.maxRegisters = atLaunch;
+      roles->setAttr({"registers", std::vector<int64_t>{afterwards, kProducerRegisters}});
+      break;
+    }
+    if (needed <= alike && blocks > 1 && schedule.maxRegisters == 0) schedule.maxRegisters = alike;
+    if (needed <= alike || blocks == 1) break;
+  }
+  roles->setAttr({"warps", std::vector<int64_t>{consumers, producers}});
+  plan.threads = (consumers + producers) * kWarpSize;
+  if (plan.residentBlocks > 0) plan.residentBlocks = blocks;
+  schedule.note(*roles, format("specialized: $0 warps compute and $1 load", consumers, producers));
+}
+
+}  // namespace tegula

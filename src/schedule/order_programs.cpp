@@ -1,0 +1,126 @@
+// Chooses which block runs which program, in a kernel whose loads a producer runs ahead.
+//
+// Where all programs take equally long, the kernel becomes persistent: each block loops over its share, so that one
+// program's loads overlap the end of the one before. Where a loop grows with the program's first id, as causal
+// attention's does, the hardware deals the programs out, and the longest go first.
+//
+// Programs of such a kernel cannot wait for each other, since it has no barrier and no atomic that orders memory.
+#include <algorithm>
+
+#include "analysis/dead_code.h"
+#include "schedule/launch_terms.h"
+#include "schedule/passes.h"
+#include "schedule/queries.h"
+
+namespace tegula {
+namespace {
+
+constexpr int kSortedTogether = 8;  // values of the second id: few, so that what their programs share stays in L2
+constexpr int64_t kMostBlocks = 1 << 16;
+
+using Ids = std::array<Value*, 3>;
+
+class Arithmetic {
+ public:
+  explicit Arithmetic(Builder builder) : builder(std::move(builder)) {}
+
+  Value* number(int value) { return builder.integer(DType::U32, value); }
+  Value* apply(Opcode opcode, Value* a, Value* b) { return builder.binary(opcode, a, b); }
+
+  // Of the user's grid, or of the blocks that are launched.
+  Value* special(Opcode opcode, int axis, bool ofBlocks) {
+    Attrs attrs{{"axis", axis}};
+    if (ofBlocks) attrs.emplace_back("of_blocks", 1);
+    return builder.cast(builder.value(opcode, {}, {DType::I32}, attrs), DType::U32);
+  }
+  Value* extent(int axis) { return special(Opcode::NumPrograms, axis, false); }
+
+  void replace(const std::vector<Op*>& ops, Ids ids) {
+    for (Value*& id : ids) id = builder.cast(id, DType::I32);
+    for (Op* op : ops) {
+      if (op->is(Opcode::ProgramId)) op->result()->replaceWith(ids[op->intAttr("axis")]);
+    }
+  }
+
+  Builder builder;
+};
+
+bool dependsOn(Value* value, const std::function<bool(const Op*)>& isSource) {
+  return std::ranges::any_of(dependenciesOf({value}), isSource);
+}
+
+void guardProgramCount(const Function& function, LaunchPlan& plan) {
+  const Ranges ranges(function);
+  LaunchTerms terms(ranges, plan);
+  LaunchTerms::Index count = terms.add({Term::Kind::NumPrograms, 0});
+  for (const int axis : {1, 2})
+    count = terms.combine(Term::Kind::Mul, count, terms.add({Term::Kind::NumPrograms, axis}), 32);
+  terms.guard(count);
+  terms.guard(terms.combine(Term::Kind::Add, count, terms.number(kMostBlocks, 32), 32));
+}
+
+void makePersistent(Function& function) {
+  const std::vector<Op*> everything = function.walk(), top = function.body().ops();
+  Arithmetic outside(Builder::before(function.body().yield()));
+  outside.builder.loc = function.loc;
+  Value *columns = outside.extent(0), *rows = outside.extent(1);
+  Value* count = outside.apply(Opcode::Mul, outside.apply(Opcode::Mul, columns, rows), outside.extent(2));
+  Op& loop = outside.builder.op(
+      Opcode::For, {outside.special(Opcode::ProgramId, 0, true), count, outside.special(Opcode::NumPrograms, 0, true)});
+  Block& body = loop.addRegion({count->type});
+
+  Arithmetic inside(Builder::atEnd(body, function.loc));
+  Value* row = inside.apply(Opcode::Div, body.argument(0), columns);
+  inside.replace(everything, {inside.apply(Opcode::Rem, body.argument(0), columns),
+                              inside.apply(Opcode::Rem, row, rows), inside.apply(Opcode::Div, row, rows)});
+  for (Op* op : top) op->moveTo(body);
+  Builder::atEnd(function.body(), function.loc).op(Opcode::Yield, {});
+}
+
+// Within a band of rows of the grid, goes down the columns from the last.
+void startLongestFirst(Function& function) {
+  const std::vector<Op*> everything = function.walk();
+  Arithmetic a(Builder::atStart(function.body(), function.loc));
+  Value *columns = a.extent(0), *row = a.special(Opcode::ProgramId, 1, true);
+  Value* rowInBand = a.apply(Opcode::Rem, row, a.number(kSortedTogether));
+  Value* firstRow = a.apply(Opcode::Sub, row, rowInBand);
+  Value* height = a.apply(Opcode::Min, a.apply(Opcode::Sub, a.extent(1), firstRow), a.number(kSortedTogether));
+  Value* inBand = a.apply(Opcode::Add, a.apply(Opcode::Mul, rowInBand, columns), a.special(Opcode::ProgramId, 0, true));
+  Value* lastColumn = a.apply(Opcode::Sub, columns, a.number(1));
+  a.replace(everything, {a.apply(Opcode::Sub, lastColumn, a.apply(Opcode::Div, inBand, height)),
+                         a.apply(Opcode::Add, firstRow, a.apply(Opcode::Rem, inBand, height)),
+                         a.special(Opcode::ProgramId, 2, true)});
+}
+
+}  // namespace
+
+void orderPrograms(Function& function, Schedule& schedule) {
+  const std::vector<Op*> ops = function.walk();
+  const auto has = [&](Opcode opcode) { return std::ranges::count(ops, opcode, &Op::opcode) != 0; };
+  if (!has(Opcode::LoadWindow) || schedule.plan.cooperative) return;
+
+  const auto varies = [](const Op* op) { return op->is(Opcode::ProgramId) || op->hasAny(Reads); };
+  const auto isFirstId = [](const Op* op) { return op->is(Opcode::ProgramId) && op->intAttr("axis") == 0; };
+  const Op *uneven = nullptr, *growing = nullptr;
+  for (Op* loop : ops) {
+    if (loop->is(Opcode::While)) uneven = loop;
+    if (!loop->is(Opcode::For)) continue;
+    if (dependsOn(loop->operand(0), varies) || dependsOn(loop->operand(1), varies)) uneven = loop;
+    if (dependsOn(loop->operand(1), isFirstId) && !dependsOn(loop->operand(0), varies)) growing = loop;
+  }
+  if (uneven) schedule.note(*uneven, "not persistent: the loop's length differs between programs");
+  if (uneven && !growing) return;
+
+  guardProgramCount(function, schedule.plan);
+  if (growing) {
+    schedule.note(*growing, "the longest programs start first");
+    startLongestFirst(function);
+  } else {
+    schedule.note(function.body().yield(), "persistent");
+    makePersistent(function);
+    schedule.plan.residentBlocks = 1;
+  }
+  removeDeadCode(function);
+}
+
+}  // namespace tegula

@@ -1,0 +1,24 @@
+#include "schedule/passes.h"
+
+#include <algorithm>
+
+#include "ir/ir.h"
+
+namespace tegula {
+
+int Schedule::stagesOf(const Op& loop) const {
+  return int(std::min<int64_t>(loop.hasAttr("stages") ? loop.intAttr("stages") : numStages, stageLimit));
+}
+
+void Schedule::note(const Op& op, const std::string& text) {
+  plan.notes.push_back(op.loc ? format("$0:$1: $2", op.loc->file, op.loc->line, text) : text);
+}
+
+void Schedule::setBox(const Op& window, const Shape& box) {
+  TensorMapPlan& map = plan.maps[window.intAttr("map")];
+  for (const int64_t axis : window.listAttr("axes")) map.box.push_back(axis < 0 ? 1 : int(box[axis]));
+  const int rowBytes = map.box[0] * map.elementBytes;
+  map.swizzleBytes = elementCount(box) > map.box[0] && rowBytes > 16 ? rowBytes : 0;
+}
+
+}  // namespace tegula

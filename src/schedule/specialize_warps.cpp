@@ -1,0 +1,208 @@
+// Gives a kernel's windows to a producer, which runs its own copy of the control flow as far ahead as the rings allow.
+//
+//   for i:                          roles {
+//     %x = load_window at(i)   =>     for i: %s = ring_wait %ring; use slot(%buffer, %s); ring_release %ring
+//     use %x                        } {
+//                                     for i: %s = ring_acquire %ring; copy_in slot(%buffer, %s), at(i); ring_publish
+//                                   }
+//
+// Both count slots on across loops and programs, so nothing starts or drains but the kernel. Loads that are used over
+// the same stretch share a ring, and loops that follow each other share theirs.
+#include <algorithm>
+#include <unordered_map>
+
+#include "analysis/dead_code.h"
+#include "layout/hardware.h"
+#include "schedule/passes.h"
+#include "schedule/queries.h"
+
+namespace tegula {
+namespace {
+
+// A load on its way to being a slot.
+struct Load {
+  Op *consumed, *produced;  // in the two roles
+  Type type;                // of its buffer
+  Value* slot = nullptr;
+  std::vector<Op*> aliases;  // the slot and its views
+  Op *first = nullptr, *last = nullptr;
+  bool isReadByThreads = false;
+};
+
+struct Ring {
+  Value* barriers;
+  Values buffers;
+  std::vector<const Block*> users;
+};
+
+bool encloses(const Block& outer, const Block& inner) {
+  const Block* block = &inner;
+  while (block != &outer && block->parent()) block = block->parent()->block();
+  return block == &outer;
+}
+
+// The first and the last op of `block` that is or holds one of `users`.
+std::pair<Op*, Op*> stretchOf(const Block& block, const std::vector<Op*>& users) {
+  std::vector<Op*> holders;
+  for (Op* user : users) holders.push_back(&ancestorIn(block, *user));
+  std::vector<Op*> ops = block.ops();
+  std::erase_if(ops, [&](const Op* op) { return std::ranges::count(holders, op) == 0; });
+  return {ops.front(), ops.back()};
+}
+
+class Specializer {
+ public:
+  Specializer(Function& function, Schedule& schedule) : function_(function), schedule_(schedule) {}
+
+  void run() {
+    split();
+    Builder top = Builder::before(*roles_);
+    for (Load& load : loads_) {
+      load.slot =
+          slotOf(Builder::before(*load.consumed), top.value(Opcode::Alloc, {}, load.type), top.integer(DType::I32, 0));
+      readFromSlot(load.consumed->result(), load.slot);
+      load.consumed->erase();
+    }
+    removeDeadCode(function_);
+    for (Load& load : loads_) findUses(load);
+    for (size_t i = 0; i < loads_.size();) {
+      size_t end = i + 1;
+      while (end < loads_.size() && loads_[end].first == loads_[i].first && loads_[end].last == loads_[i].last) ++end;
+      connect(std::span(loads_).subspan(i, end - i));
+      i = end;
+    }
+    stageStores();
+    stripProducer();
+    removeDeadCode(function_);
+  }
+
+ private:
+  void split() {
+    const std::vector<Op*> top = function_.body().ops();
+    Builder end = Builder::atEnd(function_.body(), function_.loc);
+    roles_ = &end.op(Opcode::Roles, {});
+    end.op(Opcode::Yield, {});
+    Block& consumer = roles_->addRegion();
+    Builder producer = Builder::atEnd(roles_->addRegion(), function_.loc);
+    ValueMap copies;
+    for (Op* op : top) {
+      op->moveTo(consumer);
+      producer.clone(*op, copies);
+    }
+    for (Op* op : consumer.walk()) {
+      if (op->is(Opcode::LoadWindow)) loads_.push_back({op, copies(op->result())->def(), bufferFor(*op)});
+    }
+  }
+
+  Type bufferFor(const Op& window) {
+    const Type& tile = window.type();
+    const int axis = contiguousAxis(window);
+    const bool isRow = tile.size() == tile.shape[axis];
+    Type buffer = tile.withLayout(isRow ? rowMajor(tile.shape) : swizzled(tile.shape, axis, tile.elementBytes()));
+    buffer.slots = isInnermostFor(*window.parent()) ? std::max(schedule_.stagesOf(*window.parent()), 1) : 1;
+    schedule_.deepestRing = std::max(schedule_.deepestRing, buffer.slots);
+    schedule_.setBox(window, tensorBox(tile.shape, axis, tile.elementBytes()));
+    return buffer;
+  }
+
+  static void findUses(Load& load) {
+    std::vector<Op*> readers;
+    load.aliases = {load.slot->def()};
+    for (size_t i = 0; i < load.aliases.size(); ++i) {
+      for (Op* user : load.aliases[i]->result()->users())
+        (user->is(Opcode::View) ? load.aliases : readers).push_back(user);
+    }
+    for (Op* reader : readers) {
+      if (reader->is(Opcode::ReadShared))
+        reader->moveBefore(*stretchOf(*reader->block(), reader->result()->users()).first);
+      load.isReadByThreads |= !reader->is(Opcode::DotAsync);
+    }
+    std::tie(load.first, load.last) = stretchOf(*load.slot->block(), readers);
+  }
+
+  Ring& ringFor(std::span<const Load> group) {
+    const Block& block = *group[0].slot->block();
+    const auto isFree = [&](const Ring& ring) {
+      const auto overlaps = [&](const Block* user) { return encloses(*user, block) || encloses(block, *user); };
+      return std::ranges::equal(ring.buffers, group, {}, &Value::type, &Load::type) &&
+             std::ranges::none_of(ring.users, overlaps);
+    };
+    auto ring = std::ranges::find_if(rings_, isFree);
+    if (ring == rings_.end()) {
+      Type barriers = Type{DType::U64, {2}}.withLayout(rowMajor({2}));
+      barriers.slots = group[0].type.slots;
+      ring = rings_.insert(ring, {Builder::before(*roles_).value(Opcode::Ring, {}, barriers)});
+      for (const Load& load : group) ring->buffers.push_back(allocationOf(load.slot));
+    }
+    ring->users.push_back(&block);
+    return *ring;
+  }
+
+  void connect(std::span<const Load> group) {
+    const Ring& ring = ringFor(group);
+    Values operands{ring.barriers};
+    operands.insert(operands.end(), ring.buffers.begin(), ring.buffers.end());
+
+    Op& first = *group[0].first;
+    Value* reading = Builder::before(first).value(Opcode::RingWait, operands, {DType::I32});
+    Builder::after(*group[0].last).op(Opcode::RingRelease, operands);
+
+    Builder producer = Builder::before(*group.back().produced);
+    Value* writing = producer.value(Opcode::RingAcquire, operands, {DType::I32});
+    if (std::ranges::any_of(group, &Load::isReadByThreads)) producer.op(Opcode::ProxyFence, {});
+    for (size_t i = 0; i < group.size(); ++i) {
+      group[i].slot->def()->setOperands({ring.buffers[i], reading});
+      for (Op* alias : group[i].aliases) alias->moveBefore(first);
+
+      const Op& window = *group[i].produced;
+      Values copied = window.operands();
+      copied.insert(copied.begin() + 1, {slotOf(producer, ring.buffers[i], writing), ring.barriers});
+      producer.op(Opcode::CopyIn, copied, {}, window.attrs()).loc = window.loc;
+    }
+    producer.op(Opcode::RingPublish, operands);
+  }
+
+  // Each warp has its own part of one buffer, which all stores pass through.
+  void stageStores() {
+    Value* staging = nullptr;
+    for (Op* store : roles_->region(0).walk()) {
+      if (!store->is(Opcode::StoreWindow)) continue;
+      if (!staging) {
+        const Shape bytes{schedule_.numWarps, 2 * kWarpBoxBytes};
+        staging = Builder::before(*roles_).value(Opcode::Alloc, {},
+                                                 Type{DType::U8, bytes, false, 1}.withLayout(rowMajor(bytes)));
+        Builder::before(roles_->region(0).yield()).op(Opcode::CopyOutWait, {staging});
+      }
+      Values operands = store->operands();
+      operands.insert(operands.begin() + 1, staging);
+      store->opcode = Opcode::CopyOut;
+      store->setOperands(operands);
+    }
+  }
+
+  // Nothing that the producer needs depends on what goes here, so the stand-ins for its results are dead.
+  void stripProducer() {
+    for (Op* op : roles_->region(1).walk()) {
+      const bool isProducers = op->is(Opcode::CopyIn) || op->is(Opcode::RingAcquire) || op->is(Opcode::RingPublish) ||
+                               op->is(Opcode::ProxyFence);
+      if (isProducers || op->hasAny(Control) || isRemovable(*op)) continue;
+      Values standIns;
+      for (const Value* result : op->results()) standIns.push_back(Builder::before(*op).constant(result->type, 0));
+      op->replaceWith(standIns);
+    }
+  }
+
+  Function& function_;
+  Schedule& schedule_;
+  Op* roles_ = nullptr;
+  std::vector<Load> loads_;
+  std::vector<Ring> rings_;
+};
+
+}  // namespace
+
+void specializeWarps(Function& function, Schedule& schedule) {
+  if (std::ranges::count(function.walk(), Opcode::LoadWindow, &Op::opcode) != 0) Specializer(function, schedule).run();
+}
+
+}  // namespace tegula
