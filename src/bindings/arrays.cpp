@@ -7,8 +7,9 @@
 #include "support/error.h"
 
 namespace tegula {
+namespace {
 
-// The layouts that version 1 of DLPack fixes.
+// This layout and the next are fixed by version 1 of DLPack.
 struct DLTensor {
   void* data;
   int32_t deviceType, deviceId;
@@ -18,6 +19,8 @@ struct DLTensor {
   int64_t *shape, *strides;
   uint64_t byteOffset;
 };
+
+}  // namespace
 
 struct DLPackExchange {
   uint32_t major, minor;

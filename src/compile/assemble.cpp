@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <charconv>
 #include <cstdlib>
 #include <cstring>
 #include <vector>
@@ -14,7 +15,7 @@
 #include "support/error.h"
 #include "support/files.h"
 
-extern char** environ;
+extern char** environ;  // NOLINT(readability-redundant-declaration): only some systems declare it
 
 namespace tegula {
 namespace {
@@ -74,7 +75,9 @@ int numberBefore(std::string_view report, std::string_view words) {
   int largest = 0;
   for (size_t end = report.find(words); end != std::string_view::npos; end = report.find(words, end + 1)) {
     const size_t begin = report.substr(0, end).find_last_not_of("0123456789") + 1;
-    largest = std::max(largest, std::atoi(std::string(report.substr(begin, end - begin)).c_str()));
+    int number = 0;
+    std::from_chars(report.data() + begin, report.data() + end, number);
+    largest = std::max(largest, number);
   }
   return largest;
 }

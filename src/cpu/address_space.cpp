@@ -118,6 +118,7 @@ std::vector<AddressSpace::Mapping> AddressSpace::readMappings() {
   if (!file) return mappings;
   Window window;
   char rights[5], rest[256];
+  // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): addresses always fit
   while (std::fscanf(file, "%" SCNx64 "-%" SCNx64 " %4s%255[^\n]%*[^\n]", &window.begin, &window.end, rights, rest) ==
          4) {
     const bool belongsToSystem = std::strstr(rest, " [v") != nullptr;  // reading [vvar] can raise SIGBUS

@@ -48,7 +48,7 @@ bool pollsMemory(const Op& loop) {
 }
 
 template <class Index>
-Step countedLoop(Buffers bounds, Buffer index, bool down, Step enter, Steps body) {
+Step countedLoop(const Buffers& bounds, Buffer index, bool down, Step enter, Steps body) {
   return [=, enter = std::move(enter), body = std::move(body)](Frame& frame) {
     using Unsigned = std::make_unsigned_t<Index>;
     const Index stop = *frame.at<Index>(bounds[1]), step = *frame.at<Index>(bounds[2]);

@@ -97,7 +97,7 @@ Result Module::enqueue(Grid grid, void** arguments, Stream stream) const {
     return driver().launch(function_, grid[0], grid[1], grid[2], threads, 1, 1, sharedBytes, stream, arguments,
                            nullptr);
   }
-  LaunchAttribute attributes[2] = {};
+  LaunchAttribute attributes[2];
   unsigned count = 0;
   if (plan_.cooperative) attributes[count++] = {LaunchAttribute::Id::Cooperative, {1}};
   if (plan_.dependentLaunch) attributes[count++] = {LaunchAttribute::Id::DependentLaunch, {1}};

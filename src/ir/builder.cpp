@@ -55,9 +55,9 @@ Value* Builder::broadcast(Value* tile, const Shape& shape) {
   return tile->type.shape == shape ? tile : value(Opcode::Broadcast, {tile}, tile->type.withShape(shape));
 }
 
-Value* Builder::reshape(Value* tile, const Shape& shape) {
-  if (tile->type.isScalar()) return splat(tile, shape);
-  return tile->type.shape == shape ? tile : value(Opcode::Reshape, {tile}, tile->type.withShape(shape));
+Value* Builder::reshape(Value* value, const Shape& shape) {
+  if (value->type.isScalar()) return splat(value, shape);
+  return value->type.shape == shape ? value : this->value(Opcode::Reshape, {value}, value->type.withShape(shape));
 }
 
 Value* Builder::cast(Value* number, DType dtype) {

@@ -19,7 +19,7 @@ using Mask = uint8_t;
 // The GPU's f32 arithmetic yields just one NaN.
 template <class T>
 T canonical(T x) {
-  if constexpr (std::is_same_v<T, float>) return x != x ? std::bit_cast<float>(0x7FFFFFFF) : x;
+  if constexpr (std::is_same_v<T, float>) return std::isnan(x) ? std::bit_cast<float>(0x7FFFFFFF) : x;
   return x;
 }
 
@@ -91,7 +91,7 @@ T extreme(T a, T b) {
     // Equal numbers can differ only in the sign of zero.
     const auto x = std::bit_cast<Bits<T>>(a), y = std::bit_cast<Bits<T>>(b);
     const T number = a == b ? std::bit_cast<T>(greatest ? x & y : x | y) : ordered;
-    return canonical((propagateNan ? a != a : b != b) ? a : number);
+    return canonical(std::isnan(propagateNan ? a : b) ? a : number);
   }
 }
 
@@ -112,13 +112,13 @@ inline float exp2(float x) {
   // Two factors reach the subnormals and infinity.
   const int32_t n = int32_t(whole), half = n >> 1;
   const float power = sum * std::bit_cast<float>((half + 127) << 23) * std::bit_cast<float>((n - half + 127) << 23);
-  return canonical(x != x ? x : power);
+  return canonical(std::isnan(x) ? x : power);
 }
 
 template <class From, class To, class Extended = To>
 Extended saturate(From x) {
   using Limits = std::numeric_limits<To>;
-  if (x != x) return 0;
+  if (std::isnan(x)) return 0;
   return x <= From(Limits::min()) ? Limits::min() : x >= From(Limits::max()) ? Limits::max() : To(x);
 }
 
@@ -148,7 +148,7 @@ inline float fromBFloat16(uint16_t bits) { return std::bit_cast<float>(uint32_t(
 
 inline uint16_t toBFloat16(float x) {
   const auto bits = std::bit_cast<uint32_t>(x);
-  return x != x ? 0x7FFF : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+  return std::isnan(x) ? 0x7FFF : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
 }
 
 template <class Encoding, const FloatFormat& format>

@@ -34,7 +34,7 @@ struct Constants {
   std::array<uint32_t, 64> rounds{};
 };
 
-void absorb(std::array<uint32_t, 8>& state, const char* block, const Constants& constants) {
+void absorb(std::array<uint32_t, 8>& state, std::string_view block, const Constants& constants) {
   using std::rotr;
   uint32_t w[64] = {};
   for (int i = 0; i < 64; ++i) w[i / 4] = w[i / 4] << 8 | uint8_t(block[i]);
@@ -77,12 +77,12 @@ std::string digest(std::string_view content) {
   static const Constants constants;
   std::array<uint32_t, 8> state = constants.initial;
   const uint64_t bits = 8 * content.size();
-  for (; content.size() >= 64; content.remove_prefix(64)) absorb(state, content.data(), constants);
+  for (; content.size() >= 64; content.remove_prefix(64)) absorb(state, content, constants);
 
   std::string tail = std::string(content) + '\x80';
   tail.resize(alignUp(int64_t(tail.size()) + 8, 64) - 8);
   for (int shift = 56; shift >= 0; shift -= 8) tail += char(bits >> shift);
-  for (size_t at = 0; at < tail.size(); at += 64) absorb(state, &tail[at], constants);
+  for (size_t at = 0; at < tail.size(); at += 64) absorb(state, std::string_view(tail).substr(at), constants);
 
   std::string text;
   for (const uint32_t word : state) {
