@@ -167,7 +167,7 @@ def test_attention(heads, length, d, causal, tile, num_warps, num_stages):
         (1, 384, 64, (128, 64), 8, 2),
         (2, 256, 64, (64, 64), 4, 3),
         (1, 256, 32, (256, 32), 8, 4),
-        (140, 64, 16, (64, 32), 4, 3),
+        (540, 64, 16, (64, 32), 4, 3),
     ]
 )
 def test_attention_with_descriptors(heads, length, d, tile, num_warps, num_stages):

@@ -40,7 +40,7 @@ PRODUCTS = [
     ((100, 48, 16), (64, 64, 32), 4, 2),
     ((70, 45, 77), (64, 64, 32), 4, 3),
     ((130, 64, 0), (128, 64, 64), 8, 3),
-    ((64 * 19 + 3, 16 * 14, 48), (64, 16, 16), 4, 2),
+    ((64 * 19 + 3, 16 * 28, 48), (64, 16, 16), 4, 2),
 ]
 
 
@@ -59,7 +59,7 @@ def test_matmul(size, tile, num_warps, num_stages, name):
     check_within(around, wide(a) @ wide(b))
 
 
-@cases(size__tile__num_warps__num_stages=PRODUCTS[:-1] + [((64 * 6, 16 * 12, 32), (64, 16, 16), 4, 3)])
+@cases(size__tile__num_warps__num_stages=PRODUCTS[:-1] + [((64 * 12, 16 * 23, 32), (64, 16, 16), 4, 3)])
 def test_batched_linear_gelu(size, tile, num_warps, num_stages):
     (x, w), (out, around) = operands((2,), size, bf16), with_margin((2, *size[:2]), bf16)
     x /= 8

@@ -1,0 +1,1 @@
+"""Writes random kernels around dots, whose results are exact whatever the order of their sums."""
