@@ -75,7 +75,7 @@ Value* KernelBuilder::dot(const Operand& a, const Operand& b, const OptionalOper
   Value* right = mergeBatches(ir(), b.value());
   Value* sum = mergeBatches(ir(), acc ? acc->value() : ir().constant(type, 0));
   const bool isSingle = a.dtype() == DType::F32;
-  if (isFloat8(a.dtype()) && maxImpreciseTerms) {
+  if (isFloat8(a.dtype()) && maxImpreciseTerms && type.dtype == DType::F32) {
     if (*maxImpreciseTerms < 0 || *maxImpreciseTerms > a.shape().back()) {
       fail("tl.dot: max_num_imprecise_acc is $0, outside 0 to K = $1", *maxImpreciseTerms, a.shape().back());
     }
@@ -119,14 +119,10 @@ Value* KernelBuilder::splitDot(Value* a, Value* b, Value* acc, DType piece, int 
   return ir().binary(Opcode::Add, rawDot(ir(), as[0], bs[0], small, piece == DType::F32), acc);
 }
 
-// Lets the tensor core sum at most `chunk` terms before a true addition.
+// Lets the tensor core sum at most `chunk` terms before a true addition, which no pass folds into an fp8 dot.
 Value* KernelBuilder::chunkedDot(Value* a, Value* b, Value* acc, int64_t chunk) {
   const int rank = a->type.rank();
-  if (a->type.shape.back() <= chunk) {
-    // Spelled as an fma, because `acc + dot` would be folded back into the dot's accumulator.
-    Value* product = rawDot(ir(), a, b, like(acc, 0), false);
-    return ir().value(Opcode::Fma, {product, like(acc, 1), acc}, acc->type);
-  }
+  if (a->type.shape.back() <= chunk) return ir().binary(Opcode::Add, acc, rawDot(ir(), a, b, like(acc, 0), false));
   const Values as = halves(*this, a, rank - 1), bs = halves(*this, b, rank - 2);
   return chunkedDot(as[1], bs[1], chunkedDot(as[0], bs[0], acc, chunk), chunk);
 }

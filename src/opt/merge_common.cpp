@@ -1,7 +1,8 @@
 // Replaces a pure op by an earlier one that computes the same, in its own region or one around it.
+#include <algorithm>
 #include <unordered_set>
 
-#include "ir/ir.h"
+#include "ir/builder.h"
 #include "opt/passes.h"
 
 namespace tegula {
@@ -23,9 +24,30 @@ struct Hash {
   }
 };
 
+// `twins` maps the values of one block to those of the other.
+bool areAlike(const Block& a, const Block& b, ValueMap& twins);
+
+bool haveAlikeRegions(const Op& a, const Op& b, ValueMap& twins) {
+  return std::ranges::equal(a.regions(), b.regions(),
+                            [&](const Block* x, const Block* y) { return areAlike(*x, *y, twins); });
+}
+
+bool areAlike(const Block& a, const Block& b, ValueMap& twins) {
+  const auto pair = [&](Value* x, Value* y) {
+    twins.set(x, y);
+    return x->type == y->type;
+  };
+  return std::ranges::equal(a.arguments(), b.arguments(), pair) &&
+         std::ranges::equal(a.ops(), b.ops(), [&](const Op* x, const Op* y) {
+           return x->opcode == y->opcode && x->attrs() == y->attrs() && twins(x->operands()) == y->operands() &&
+                  haveAlikeRegions(*x, *y, twins) && std::ranges::equal(x->results(), y->results(), pair);
+         });
+}
+
 struct Same {
   bool operator()(const Op* a, const Op* b) const {
     if (a->opcode != b->opcode || a->type() != b->type() || a->attrs() != b->attrs()) return false;
+    if (ValueMap twins; !haveAlikeRegions(*a, *b, twins)) return false;
     return a->operands() == b->operands() ||
            (a->hasAll(Commutes) && a->operand(0) == b->operand(1) && a->operand(1) == b->operand(0));
   }
@@ -40,7 +62,7 @@ void mergeIn(Block& block, Available& available) {
       Available none;  // the region of a reduce, scan or map keeps to itself
       mergeIn(*region, op->hasAll(Control) ? available : none);
     }
-    if (!op->hasAll(Pure) || !op->regions().empty()) continue;
+    if (!op->hasAll(Pure) || op->results().empty()) continue;
     if (const auto [earlier, isNew] = available.insert(op); isNew) {
       added.push_back(op);
     } else {

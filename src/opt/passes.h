@@ -9,7 +9,11 @@ void simplify(Function& function);
 void mergeCommon(Function& function);
 void foldRanges(Function& function);
 void carryOffsets(Function& function);
+void unrollLoops(Function& function);
 void hoistInvariants(Function& function);
+
+// For the very end: it hides masks from the analyses.
+void mergeBounds(Function& function);
 
 // These two change how floats round, and count uses, so dead code should be gone.
 void foldAccumulators(Function& function);

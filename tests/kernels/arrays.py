@@ -100,7 +100,7 @@ def wrap(integers, dtype):
 
 
 def rounded(numbers, dtype, toward_zero=False):
-    """Integers, floats or fractions, rounded once. The 8-bit floats saturate."""
+    """Integers, floats or fractions, rounded once. To nearest, the 8-bit floats saturate even an infinity."""
     info = ml_dtypes.finfo(dtype)
     largest = float(info.max)
 
@@ -109,7 +109,7 @@ def rounded(numbers, dtype, toward_zero=False):
             return float(number)
         sign, overflow = (-1.0 if number < 0 else 1.0), (largest if info.bits == 8 else math.inf)
         if abs(number) == math.inf:
-            return sign * overflow
+            return sign * (math.inf if toward_zero else overflow)
         size = abs(Fraction(number))
         exponent = size.numerator.bit_length() - size.denominator.bit_length()
         exponent -= size < Fraction(2) ** exponent

@@ -28,7 +28,7 @@ class range:
 
     The index has the promoted type of the start, the end and the step. Only a constant negative step counts down.
     `num_stages` is how many iterations' loads may be in flight, and `loop_unroll_factor` how often to repeat the
-    body. The other options are accepted, and the compiler decides those matters itself.
+    body, unless that holds a `dot`. The other options are accepted, and the compiler decides those matters itself.
     """
 
     def __init__(

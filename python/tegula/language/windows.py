@@ -70,9 +70,7 @@ class Window(Aggregate):
                     position = along if offset.shape else offset + along
                     inside = (position >= 0) & (position < self.shape[axis])
                     mask = inside if mask is None else mask & inside
-        for step in steps:
-            pointers += step
-        return pointers, mask
+        return pointers + sum(steps[1:], steps[0]), mask
 
     def padding_value(self, operation: str, padding: str | None) -> float | None:
         require(padding in (None, "", "zero", "nan"), f'{operation} pads with "zero" or "nan", not {padding!r}')
