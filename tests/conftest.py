@@ -1,12 +1,23 @@
 """What every Python test shares: a private cache, checked IR, and the choice of executor."""
 
+import functools
+import glob
+import shutil
+
 import pytest
 
 import tegula
+from tegula.runtime.compiled import tool_folders
 
 
 def has_gpu():
     return tegula.gpu_count() > 0
+
+
+@functools.cache
+def has_nvrtc():
+    """The toolkit brings it along with nvcc, and so does a Python package."""
+    return bool(shutil.which("nvcc")) or any(glob.glob(f"{folder}/libnvrtc.so*") for folder in tool_folders())
 
 
 def devices(config):
@@ -21,6 +32,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line("markers", "devices(*kinds): the `device` fixture takes only executors of these kinds")
     config.addinivalue_line("markers", "gpu: skipped without a GPU")
+    config.addinivalue_line("markers", "nvrtc: skipped without NVRTC")
 
 
 def pytest_report_header(config):
@@ -34,9 +46,21 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("device", names, indirect=True)
 
 
+def pytest_collection_modifyitems(config, items):
+    """A test for none of the chosen executors is no test of this run, though pytest would call it skipped."""
+
+    def has_executor(item):
+        return "device" not in item.fixturenames or isinstance(item.callspec.params["device"], str)
+
+    config.hook.pytest_deselected(items=[item for item in items if not has_executor(item)])
+    items[:] = filter(has_executor, items)
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not has_gpu():
         pytest.skip("needs a GPU")
+    if item.get_closest_marker("nvrtc") and not has_nvrtc():
+        pytest.skip("needs NVRTC")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -41,12 +41,12 @@ CompileOptions compileOptionsOf(nb::handle options) {
 }
 
 std::unique_ptr<Kernel> compileKernel(std::shared_ptr<Function> function, nb::handle options, std::string_view executor,
-                                      std::vector<std::string> ptxasFolders) {
+                                      std::vector<std::string> toolFolders) {
   CompileOptions compileOptions = compileOptionsOf(options);
   try {
     const nb::gil_scoped_release released;
     return std::make_unique<Kernel>(std::move(function), std::move(compileOptions), Executor::named(executor),
-                                    std::move(ptxasFolders));
+                                    std::move(toolFolders));
   } catch (const UserError& error) {
     rethrowAtCaller(error);
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/dead_code.h"
+#include "compile/libdevice.h"
 #include "ir/builder.h"
 #include "ir/text.h"
 #include "ir/verify.h"
@@ -43,6 +44,9 @@ void underGuards(Job& job) {
   if (!job.options.plain) kRun(job.function, job.schedule->plan);
 }
 
+// A printed line starts with its block's number, which must then be its program's.
+bool prints(const Function& function) { return std::ranges::count(function.walk(), Opcode::Print, &Op::opcode) != 0; }
+
 constexpr bool kRequired = true;
 
 constexpr Pass kTilePasses[] = {
@@ -51,6 +55,7 @@ constexpr Pass kTilePasses[] = {
     {"fold-ranges", onFunction<foldRanges>},
     {"carry-offsets", onFunction<carryOffsets>},
     {"remove-dead-code", onFunction<removeDeadCode>},
+    {"unroll-loops", onFunction<unrollLoops>},
     {"simplify", onFunction<simplify>},  // merging has made operands equal, and ranges have made them constant
     {"hoist-invariants", onFunction<hoistInvariants>},
     {"merge-common", onFunction<mergeCommon>},
@@ -66,7 +71,7 @@ constexpr Pass kGpuPasses[] = {
     {"guard-scales",     underGuards<guardScales>},
     {"choose-windows",   [](Job& job) { job.options.plain ? void() : chooseWindows(job.function, *job.schedule); }},
     {"stage-operands",   onSchedule<stageOperands>,   kRequired},
-    {"order-programs",   onSchedule<orderPrograms>},
+    {"order-programs",   [](Job& job) { prints(job.function) ? void() : orderPrograms(job.function, *job.schedule); }},
     {"specialize-warps", onSchedule<specializeWarps>, kRequired},
     {"pipeline-loops",   onSchedule<pipelineLoops>},               // takes the loads that the producer did not
     {"assign-layouts",   onSchedule<assignLayouts>,   kRequired},
@@ -76,6 +81,8 @@ constexpr Pass kGpuPasses[] = {
     {"insert-barriers",  onSchedule<insertBarriers>,  kRequired},  // needs the buffers' offsets
     {"take-turns",       onSchedule<takeTurns>},
     {"divide-registers", onSchedule<divideRegisters>, kRequired},
+    {"merge-bounds",     onFunction<mergeBounds>},
+    {"inline-libdevice", [](Job& job) { inlineLibdevice(job.function, job.options.installation); }, kRequired},
 };
 // clang-format on
 

@@ -11,6 +11,13 @@ namespace tegula {
 
 class Function;
 
+// Where things are on this machine. None of it is part of a kernel's identity.
+struct Installation {
+  std::string cacheFolder;               // empty for none
+  std::string nvrtcPath;                 // empty to search
+  std::vector<std::string> toolFolders;  // where Python packages keep NVIDIA's programs and libraries
+};
+
 struct CompileOptions {
   int numWarps = 4;
   int numStages = 3;
@@ -21,6 +28,7 @@ struct CompileOptions {
   bool plain = false;                // the variant without guards, which any launcher can call
   bool verifyEachPass = false;       // else only before the first and after the last
   std::vector<std::string> skipped;  // optional passes to leave out, by name
+  Installation installation;
 };
 
 // Runs the passes that know no GPU. The result is the `.tile` stage, which is what `cpu` runs.

@@ -68,6 +68,8 @@ enum class MapFill { Zero = 0 };
   F(synchronize,       "cuCtxSynchronize",         void)                                                               \
   F(loadModule,        "cuModuleLoadDataEx",       ModuleHandle*, const void*, unsigned count, JitOption*, void**)     \
   F(findFunction,      "cuModuleGetFunction",      FunctionHandle*, ModuleHandle, const char*)                         \
+  F(findVariable,      "cuModuleGetGlobal_v2",     Address*, size_t*, ModuleHandle, const char*)                       \
+  F(mapHostMemory,     "cuMemHostRegister_v2",     void*, size_t, unsigned flags)                                      \
   F(functionAttribute, "cuFuncGetAttribute",       int*, FunctionAttribute, FunctionHandle)                            \
   F(configureFunction, "cuFuncSetAttribute",       FunctionHandle, FunctionAttribute, int)                             \
   F(pointerAttribute,  "cuPointerGetAttribute",    void*, PointerAttribute, Address)                                   \

@@ -10,6 +10,7 @@ namespace tegula::cuda {
 namespace {
 
 constexpr size_t kLogBytes = 16 * 1024;
+constexpr unsigned kPortableAndMapped = 1 | 2;
 
 // The driver takes an option's number in the place of a pointer.
 void* asOption(size_t number) { return reinterpret_cast<void*>(number); }
@@ -27,7 +28,8 @@ Module::Module(const Gpu& gpu, const std::string& image, const LaunchPlan& plan)
   }
   const ContextScope scope(gpu);
   const std::string action = format("load $0", plan.entry);
-  check(driver().findFunction(&function_, load(image), plan.entry.c_str()), action);
+  module_ = load(image);
+  check(driver().findFunction(&function_, module_, plan.entry.c_str()), action);
   if (const int limit = attribute(FunctionAttribute::MaxThreads); plan.threads > limit) {
     throw OutOfResources(nullptr, "threads", plan.threads, limit);
   }
@@ -55,6 +57,18 @@ ModuleHandle Module::load(const std::string& image) {
   check(result, format("load $0", plan_.entry));
   report_ = info.data();
   return module;
+}
+
+void Module::pointAtHost(const char* variable, void* memory, size_t bytes) const {
+  const ContextScope scope(gpu_);
+  if (driver().mapHostMemory(memory, bytes, kPortableAndMapped) != kSuccess) return;
+  const Address mapped = addressFrom(gpu_, reinterpret_cast<Address>(memory)).value_or(0);
+  const std::string action = format("set $0 in $1", variable, plan_.entry);
+  Address address = 0;
+  size_t size = 0;
+  check(driver().findVariable(&address, &size, module_, variable), action);
+  check(driver().copyIn(address, &mapped, sizeof mapped), action);
+  check(driver().synchronize(), action);  // the launch need not be on the copy's stream
 }
 
 int Module::attribute(FunctionAttribute which) const {

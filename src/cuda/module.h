@@ -20,6 +20,10 @@ class Module {
   void launch(Grid grid, std::span<const uint64_t> arguments, std::span<const TensorMapValues> maps,
               Stream stream) const;
 
+  // Maps host memory for the GPU, for good, and stores its address in a variable of the module. Where the system maps
+  // none, the variable stays as it is.
+  void pointAtHost(const char* variable, void* memory, size_t bytes) const;
+
   int registers() const { return attribute(FunctionAttribute::Registers); }
   int localBytes() const { return attribute(FunctionAttribute::LocalBytes); }
   const std::string& report() const { return report_; }  // what the driver's assembler said
@@ -32,6 +36,7 @@ class Module {
 
   const Gpu& gpu_;
   LaunchPlan plan_;
+  ModuleHandle module_ = nullptr;
   FunctionHandle function_ = nullptr;
   std::string report_;
 };

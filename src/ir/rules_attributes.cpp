@@ -64,6 +64,7 @@ constexpr AttrRule kAttrRules[] = {
     {Asm, "constraints", Text, kRequired},
     {Asm, "pack", Integer, kRequired},
     {Asm, "pure", Integer},
+    {Asm, "declarations", Text},
     {Libdevice, "symbol", Text, kRequired},
 };
 

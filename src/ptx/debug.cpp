@@ -1,10 +1,21 @@
-// Printing and assertions, through the driver's own functions.
+// Printing and assertions.
 #include <algorithm>
 
+#include "ptx/failure_record.h"
 #include "ptx/ops.h"
 #include "support/bits.h"
 
-namespace tegula::ptx {
+namespace tegula {
+
+uint32_t siteOf(const Op& assertion) {
+  std::string name = assertion.textAttr("message");
+  for (const SourcePlace* place = assertion.loc.get(); place; place = place->caller.get()) {
+    name += format(" $0:$1:$2", place->file, place->line, place->column);
+  }
+  return uint32_t(std::hash<std::string>()(name)) | 1;
+}
+
+namespace ptx {
 namespace {
 
 // Its generic address.
@@ -51,9 +62,38 @@ class Conditional {
   std::string end_;
 };
 
+Reg special(Emitter& e, const char* name) { return e.ptx.pure(Width::B32, "mov.u32 $d, %$0;", name); }
+
+// The program that a block is running when it comes to `op`. A persistent block counts them in its outermost loop.
+// Empty where the schedule deals them out in some other order.
+Regs programAt(Emitter& e, const Op& op) {
+  if (e.plan.residentBlocks == 0) {
+    const auto isMapped = [](const Op* each) { return each->hasAttr("of_blocks"); };
+    if (std::ranges::any_of(op.function().walk(), isMapped)) return {};
+    return {special(e, "ctaid.x"), special(e, "ctaid.y"), special(e, "ctaid.z")};
+  }
+  const Op* outermost = nullptr;
+  for (const Op* around = op.parent(); around; around = around->parent()) {
+    if (around->is(Opcode::For)) outermost = around;
+  }
+  if (!outermost) return {};
+  Regs ids;
+  Reg rest = e.scalar(outermost->region().argument(0));
+  for (int axis = 0; axis < 3; ++axis) {
+    const Reg extent = e.ptx.pure(Width::B32, "ld.param.b32 $d, [__tegula_grid_$0];", axis);
+    ids.push_back(e.ptx.fresh(Width::B32));
+    const Reg quotient = e.ptx.fresh(Width::B32);
+    // As effects, these stay in the cold path: pure instructions would be hoisted out of it.
+    e.ptx.effect("rem.u32 $0, $1, $2;", output(ids.back()), rest, extent);
+    e.ptx.effect("div.u32 $0, $1, $2;", output(quotient), rest, extent);
+    rest = quotient;
+  }
+  return ids;
+}
+
+// Kernels that print keep their programs in order.
 void printLine(Emitter& e, const std::string& pattern, Regs values) {
-  for (const char* axis : {"z", "y", "x"})
-    values.insert(values.begin(), e.ptx.pure(Width::B32, "mov.u32 $d, %ctaid.$0;", axis));
+  values.insert(values.begin(), {special(e, "ctaid.x"), special(e, "ctaid.y"), special(e, "ctaid.z")});
   const Reg buffer = e.ptx.fresh(Width::B64);
   e.ptx.effect("{");
   e.ptx.effect(".local .align 8 .b8 __tegula_printed[$0];", 8 * values.size());
@@ -104,6 +144,17 @@ void printTile(Emitter& e, const Op& op, const Value* value, const std::string& 
   }
 }
 
+void writeFailureRecord(Emitter& e, const Op& op) {
+  e.declare(format(".visible .global .align 8 .u64 $0 = 0;", kFailureVariable));
+  Regs program = programAt(e, op);
+  program.resize(3, word(int32_t(kUnknownProgram)));
+  const Reg record = e.ptx.fresh(Width::B64);
+  e.ptx.effect("ld.volatile.global.u64 $0, [$1];", output(record), kFailureVariable);
+  e.ptx.effect("$0st.volatile.global.v4.b32 [$1], {$2, $3, $4, $5};",
+               guard(compare(e.ptx, "ne", false, record, constant(Width::B64, 0))), record, int32_t(siteOf(op)),
+               program[0], program[1], program[2]);
+}
+
 }  // namespace
 
 void emitPrint(Emitter& e, const Op& op) {
@@ -122,12 +173,18 @@ void emitAssert(Emitter& e, const Op& op) {
   for (const Reg element : e[op.operand(0)]) holds = bitAnd(e.ptx, holds, element);
   if (holds.is(1)) return;
   const Conditional ifFailed(e, bitAnd(e.ptx, negate(e.ptx, holds), e.isOwner(e.layoutOf(op.operand(0)))));
-  // A call anywhere in a kernel makes ptxas serialize its wgmma.
-  if (e.hasAsyncDots) return e.ptx.effect("trap; // assertion failed");
+  writeFailureRecord(e, op);
+  if (e.hasAsyncDots) {
+    // A store to address 0 stops the kernel at no cost to the rest of it. With a call anywhere, ptxas serializes wgmma;
+    // with `trap`, it ignores what setmaxnreg grants and spills; and `exit` leaves other warps waiting.
+    e.ptx.effect("fence.sc.sys;");
+    return e.ptx.effect("st.volatile.global.b32 [$0], 0; // the assertion failed", constant(Width::B64, 0));
+  }
   const SourcePlace place = op.loc ? *op.loc : SourcePlace{};
-  call(e, "__assertfail", false,
+  call(e, kAssertFunction, false,
        {stringConstant(e, op.textAttr("message")), stringConstant(e, place.file), word(place.line),
         stringConstant(e, op.function().name), constant(Width::B64, 1)});
 }
 
-}  // namespace tegula::ptx
+}  // namespace ptx
+}  // namespace tegula

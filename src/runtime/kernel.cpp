@@ -5,6 +5,7 @@
 #include "cpu/cpu.h"
 #include "cuda/mirror.h"
 #include "cuda/module.h"
+#include "runtime/assertions.h"
 #include "runtime/settings.h"
 #include "runtime/stages.h"
 
@@ -20,6 +21,8 @@ std::string assemblerSetting() {
   if (choice.empty() || choice == "ptxas" || choice == "driver") return choice;
   throw UserError(ErrorKind::Launch, nullptr, format("TEGULA_ASSEMBLER may be ptxas or driver, not '$0'", choice));
 }
+
+bool mentions(const std::string& ptx, const char* symbol) { return ptx.find(symbol) != std::string::npos; }
 
 // Runs a step of loading, and gives back the assembler's refusal instead of throwing it.
 std::exception_ptr refusalOf(const std::function<void()>& step) {
@@ -37,19 +40,19 @@ std::exception_ptr refusalOf(const std::function<void()>& step) {
 struct Kernel::Loaded {
   const LaunchPlan* plan = nullptr;
   std::optional<sim::Module> onSimulator;
+  std::unique_ptr<Assertions> assertions;  // on `sim`, where the kernel has any
   std::optional<cuda::Module> onGpu;
   bool byDriver = false;
 };
 
 Kernel::Kernel(std::shared_ptr<Function> function, CompileOptions options, Executor executor,
-               std::vector<std::string> ptxasFolders)
+               std::vector<std::string> toolFolders)
     : options_(std::move(options)),
       executor_(executor),
-      cacheFolder_(cacheFolder()),
       assembler_(assemblerSetting()),
       ptxasPath_(setting("PTXAS_PATH")),
-      ptxasFolders_(std::move(ptxasFolders)),
       source_(std::make_unique<Source>(std::move(function))) {
+  options_.installation = {cacheFolder(), setting("NVRTC_PATH"), std::move(toolFolders)};
   if (executor_.kind == Executor::Kind::Cpu) {
     const Function& optimized = source_->optimized(options_);
     if (!cpu::needsSimulator(optimized)) {
@@ -76,20 +79,27 @@ void Kernel::launch(Grid grid, const Arguments& arguments, cuda::Stream stream, 
   if (variant == Variant::Plain) maps.clear();
   lastVariant_.store(variant, std::memory_order_relaxed);
   const Loaded& loaded = ready(variant);
-  if (loaded.onSimulator) {
-    simulate(loaded, grid, arguments, hooks);
-  } else if (arguments.hostStorages().empty()) {
-    loaded.onGpu->launch(grid, arguments.words(), maps, stream);
-  } else {
-    runOnCopies(loaded, grid, arguments, stream);
+  try {
+    if (loaded.onSimulator) {
+      simulate(loaded, grid, arguments, hooks);
+    } else if (arguments.hostStorages().empty()) {
+      loaded.onGpu->launch(grid, arguments.words(), maps, stream);
+    } else {
+      runOnCopies(loaded, grid, arguments, stream);
+    }
+  } catch (const UserError& error) {
+    if (loaded.assertions) loaded.assertions->throwIfFailed();
+    if (error.kind() == ErrorKind::Driver) Assertions::throwIfAnyFailedOnGpu();
+    throw;
   }
 }
 
 void Kernel::simulate(const Loaded& loaded, Grid grid, const Arguments& arguments, const HostHooks& hooks) {
   const sim::Options options{
       .seed = std::strtoull(setting("SIM_SEED").c_str(), nullptr, 0), .poll = hooks.poll, .print = hooks.print};
-  sim::Counters counters =
-      loaded.onSimulator->run(*loaded.plan, grid, arguments.words(), arguments.hostStorages(), options);
+  std::vector<HostStorage> memory(arguments.hostStorages().begin(), arguments.hostStorages().end());
+  if (loaded.assertions) memory.push_back(loaded.assertions->storage());
+  sim::Counters counters = loaded.onSimulator->run(*loaded.plan, grid, arguments.words(), memory, options);
   const std::lock_guard lock(mutex_);
   counters_ = std::move(counters);
 }
@@ -112,7 +122,7 @@ const Kernel::Loaded& Kernel::ready(Variant variant) {
   if (!loaded_[index]) {
     auto loaded = std::make_unique<Loaded>();
     if (!onCpu_) loaded->plan = &stages(variant).program().plan;
-    if (executor_.kind == Executor::Kind::Sim) loaded->onSimulator.emplace(stages(variant).program().ptx);
+    if (executor_.kind == Executor::Kind::Sim) loadOnSimulator(variant, *loaded);
     if (executor_.kind == Executor::Kind::Cuda) loadOnGpu(variant, *loaded);
     loaded_[index] = std::move(loaded);
     ready_[index].store(loaded_[index].get(), std::memory_order_release);
@@ -120,9 +130,18 @@ const Kernel::Loaded& Kernel::ready(Variant variant) {
   return *loaded_[index];
 }
 
+void Kernel::loadOnSimulator(Variant variant, Loaded& loaded) {
+  const std::string& ptx = stages(variant).program().ptx;
+  if (mentions(ptx, kFailureVariable)) loaded.assertions = std::make_unique<Assertions>(source_->optimized(options_));
+  loaded.onSimulator.emplace(loaded.assertions ? loaded.assertions->connected(ptx) : ptx);
+}
+
 void Kernel::loadOnGpu(Variant variant, Loaded& loaded) {
+  const std::string& ptx = stages(variant).program().ptx;
+  const bool failsSilently = mentions(ptx, kFailureVariable) && !mentions(ptx, kAssertFunction);
   const auto load = [&](const std::string& image) {
     loaded.onGpu.emplace(cuda::gpuAt(executor_.index), image, *loaded.plan);
+    if (failsSilently) Assertions::watch(source_->optimized(options_), *loaded.onGpu);
   };
   std::exception_ptr firstRefusal;
   if (assembler_ == "ptxas" || (assembler_.empty() && !ptxasIsUnsuited && locatePtxas())) {
@@ -130,7 +149,7 @@ void Kernel::loadOnGpu(Variant variant, Loaded& loaded) {
     if (!firstRefusal) return;
     if (assembler_ == "ptxas") std::rethrow_exception(firstRefusal);
   }
-  if (const std::exception_ptr refusal = refusalOf([&] { load(stages(variant).program().ptx); })) {
+  if (const std::exception_ptr refusal = refusalOf([&] { load(ptx); })) {
     std::rethrow_exception(firstRefusal ? firstRefusal : refusal);
   }
   if (firstRefusal) ptxasIsUnsuited = true;
@@ -139,7 +158,7 @@ void Kernel::loadOnGpu(Variant variant, Loaded& loaded) {
 }
 
 std::optional<std::string> Kernel::locatePtxas() const {
-  return ptxasPath_.empty() ? findPtxas(ptxasFolders_) : ptxasPath_;
+  return ptxasPath_.empty() ? findPtxas(options_.installation.toolFolders) : ptxasPath_;
 }
 
 Stages& Kernel::stages(Variant variant) {
@@ -147,7 +166,7 @@ Stages& Kernel::stages(Variant variant) {
   if (!slot) {
     CompileOptions options = options_;
     options.plain |= variant == Variant::Plain;
-    slot = std::make_unique<Stages>(*source_, options, executor_.target(), cacheFolder_);
+    slot = std::make_unique<Stages>(*source_, options, executor_.target(), options.installation.cacheFolder);
   }
   return *slot;
 }

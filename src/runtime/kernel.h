@@ -33,9 +33,9 @@ enum class Variant { Fast, Plain };
 // Safe to use from several threads. Settings are read once, at construction.
 class Kernel {
  public:
-  // Compiles as far as every launch needs, taking over the function. `ptxasFolders` are the last places to look in.
+  // Compiles as far as every launch needs, taking over the function. `toolFolders` are the last places to look in.
   Kernel(std::shared_ptr<Function> function, CompileOptions options, Executor executor,
-         std::vector<std::string> ptxasFolders = {});
+         std::vector<std::string> toolFolders = {});
   ~Kernel();
 
   // The arguments are settled, and were specialized as the function was. Only a launch with GPU arrays is asynchronous.
@@ -64,6 +64,7 @@ class Kernel {
   const Loaded& ready(Variant variant);
   Stages& stages(Variant variant);
   const Assembly& assembly(Variant variant);
+  void loadOnSimulator(Variant variant, Loaded& loaded);
   void loadOnGpu(Variant variant, Loaded& loaded);
   std::optional<std::string> locatePtxas() const;
   void simulate(const Loaded& loaded, Grid grid, const Arguments& arguments, const HostHooks& hooks);
@@ -71,8 +72,7 @@ class Kernel {
 
   CompileOptions options_;
   Executor executor_;
-  std::string cacheFolder_, assembler_, ptxasPath_;
-  std::vector<std::string> ptxasFolders_;
+  std::string assembler_, ptxasPath_;
   std::unique_ptr<cpu::Program> onCpu_;
   const LaunchPlan* fastPlan_ = nullptr;
 

@@ -51,7 +51,7 @@ Json toJson(const TensorMapPlan& map) {
 
 Json toJson(const CompileOptions& options) {
   const auto& [numWarps, numStages, maxRegisters, fuseFloats, cooperative, dependentLaunch, plain, verifyEachPass,
-               skipped] = options;
+               skipped, installation] = options;
   return Json()
       .set("num_warps", numWarps)
       .set("num_stages", numStages)

@@ -274,3 +274,36 @@ def test_binary_search(n, num_warps):
     values, keys, out = np.sort(varied(n, f32)), varied(8, f32), blank(8, i32)
     search[(8,)](values, keys, out, n, num_warps=num_warps)
     check(out, np.searchsorted(values, keys))
+
+
+@tegula.jit
+def unrolled(Out, start, stop, step, FACTOR: tl.constexpr):
+    """The result depends on each index, and on their order."""
+    trace, trips = tl.arange(0, 32).to(tl.int64), 0
+    for i in tl.range(start, stop, step, loop_unroll_factor=FACTOR):
+        trace, trips = trace * 3 + i, trips + 1
+        tl.store(Out + 32, trips)
+    tl.store(Out + tl.arange(0, 32), trace)
+
+
+@cases(
+    bounds=[
+        *[(0, stop, 1) for stop in (0, 2, 3, 8, 11)],
+        (5, -9, 2),
+        (-7, 40, 3),
+        (20, 3, -2),
+        (2**31 - 8, 2**31 - 1, 1),
+        (-(2**31), -(2**31) + 2, 1),
+        (-(2**31), 2**30, 2**30),
+        (2**40, 2**40 + 50, 7),
+    ],
+    factor=[2, 3, 4],
+)
+def test_an_unrolled_loop_runs_each_iteration_once(bounds, factor):
+    start, stop, step = bounds
+    out, want = np.zeros(33, np.int64), np.arange(32)
+    compiled = unrolled[(1,)](out, start, stop, tl.constexpr(step) if step < 0 else step, factor)
+    for i in range(*bounds):
+        want = want * 3 + i
+    check(out, [*want, len(range(*bounds))])
+    assert compiled.asm["tile"].count("  store ") == factor + 2

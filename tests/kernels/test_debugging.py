@@ -129,3 +129,54 @@ def test_a_signal_stops_an_endless_kernel():
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, previous)
+
+
+@tegula.jit
+def insist_on_small(x):
+    tl.device_assert(x < 100, "100% too large")
+
+
+@on_the_host
+@pytest.mark.parametrize("has_dot", [False, True])
+def test_a_failed_assertion_names_its_program_and_its_callers(has_dot):
+    @tegula.jit
+    def kernel(X, Limits, Out, HAS_DOT: tl.constexpr):
+        x = read(X, (64, 64))
+        insist_on_small(tl.load(Limits))
+        insist_on_small(tl.load(Limits + 1 + tl.program_id(1)))
+        tl.store(Out + tl.program_id(1), tl.sum(tl.dot(x, x) if HAS_DOT else x))
+
+    x, out = np.ones((64, 64), f16), blank(3, f32)
+    for _ in range(2):
+        with pytest.raises(tegula.errors.ExecutionError) as error:
+            kernel[1, 3](x, np.array([0, 0, 0, 100], i32), out, has_dot, debug=True)
+        first, _, _, caller, *_ = str(error.value).splitlines()
+        line = line_of(insist_on_small, "device_assert")
+        assert first == f"{__file__}:{line}:5: error: assertion failed in program (0, 2, 0): 100% too large"
+        assert caller == f"{__file__}:{line_of(kernel, 'Limits + 1')}:9: note: called from here"
+        kernel[1, 3](x, np.zeros(4, i32), out, has_dot, debug=True)
+
+
+@tegula.jit
+def watched_product(A, B, Out, K, culprit, PRINTS: tl.constexpr):
+    """The schedule would make this persistent, with fewer blocks than programs."""
+    row, column, i = tl.program_id(0), tl.program_id(1), tl.arange(0, 64)
+    total = tl.zeros((64, 64), tl.float32)
+    for k in range(0, K, 64):
+        a = tl.load(A + (row * 64 + i)[:, None] * K + k + i)
+        b = tl.load(B + (column * 64 + i)[:, None] * K + k + i)
+        total = tl.dot(a, b.T, total)
+    tl.device_assert(row * 10 + column != culprit)
+    if PRINTS:
+        tl.device_print("is", row * 10 + column)
+    tl.store(Out + row * 10 + column, tl.sum(total))
+
+
+@on_the_host
+def test_messages_name_the_program_and_not_the_block_that_runs_it(capfd):
+    x, out = np.ones((192, 128), f16), blank(30, f32)
+    with pytest.raises(tegula.errors.ExecutionError, match=r"assertion failed in program \(1, 2, 0\)"):
+        watched_product[2, 3](x, x, out, 128, 12, False, debug=True, sanitize_overflow=False)
+    watched_product[2, 3](x, x, out, 128, 12, True)
+    want = [f"pid ({i}, {j}, 0) idx () is: {10 * i + j}" for i, j in np.ndindex(2, 3)]
+    assert sorted(capfd.readouterr().out.splitlines()) == want

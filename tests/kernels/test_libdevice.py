@@ -1,6 +1,9 @@
-"""The functions of libdevice for which the host has a stand-in."""
+"""NVIDIA's maths library: the host's stand-ins, and NVRTC's routines once they are inlined."""
 
-import math
+import re
+import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -9,12 +12,12 @@ import tegula
 import tegula.language as tl
 from tegula.language.extra import libdevice
 
-from .arrays import blank, check, f32, f64, i32, i64, rng, whole, wide
+from .arrays import blank, check, f32, f64, i32, i64, rng, whole
 from .cases import cases
+from .libdevice_reference import arguments_for, numpy_type, reference, tolerance
 from .tiles import read, write
 
-# On `sim` these would test NVRTC's code, at the price of a compilation each.
-pytestmark = pytest.mark.devices("cpu", "cuda")
+pytestmark = pytest.mark.nvrtc
 
 
 @tegula.jit
@@ -31,20 +34,82 @@ def called(name, dtype, x, y=None):
     return out
 
 
-UNARY = {name: getattr(math, name) for name in ("tan", "asin", "atanh", "sinh", "expm1", "log1p", "erfc", "lgamma")}
-UNARY |= {
-    "exp10": lambda x: 10**x,
-    "rcbrt": lambda x: x ** (-1 / 3),
-    "normcdf": lambda x: (1 + math.erf(x / 2**0.5)) / 2,
-}
-BINARY = {name: getattr(math, name) for name in ("pow", "atan2", "hypot", "fmod", "remainder")}
+@tegula.jit
+def call_each(FUNCTIONS: tl.constexpr, operands, outs, N: tl.constexpr):
+    for i in tl.static_range(len(FUNCTIONS)):
+        write(outs[i], FUNCTIONS[i](*[read(X, (N,)) for X in operands[i]]))
 
 
-@cases(name=[*UNARY, *BINARY], dtype=[f32, f64])
-def test_smooth_functions(name, dtype):
-    operands = rng.uniform(0.05, 0.95, (1 if name in UNARY else 2, 64)).astype(dtype)
-    want = np.vectorize((UNARY | BINARY)[name])(*wide(operands))
-    check(called(name, dtype, *operands), want, 6 * np.finfo(dtype).eps)
+FORMS = [(name, form) for name, forms in libdevice.FORMS.items() for form in forms]
+GROUPS = 12
+
+
+def check_forms(chosen):
+    names, forms = zip(*chosen)
+    operands = tuple(arguments_for(name, form, 32) for name, form in chosen)
+    outs = tuple(blank(32, numpy_type(form.result)) for form in forms)
+    compiled = call_each[(1,)](tuple(getattr(libdevice, name) for name in names), operands, outs, 32, num_warps=1)
+    for name, form, given, out in zip(names, forms, operands, outs):
+        check(out, reference(name, given, out.dtype), tolerance(name, out.dtype), form.symbol)
+    return compiled
+
+
+@pytest.mark.parametrize("group", range(GROUPS))
+def test_every_form_of_every_function(group, device):
+    if device == "cpu":  # where one function that the host lacks would send all the others to `sim`
+        for one in FORMS[group::GROUPS]:
+            check_forms([one])
+        return
+    compiled = check_forms(FORMS[group::GROUPS])
+    assert not re.search(r"\bcall\b|\.func", compiled.asm["ptx"])
+    if shutil.which("ptxas"):
+        assert compiled.asm["cubin"]
+
+
+@tegula.jit
+def waves(X, Out, n):
+    x = read(X, (256,))
+    total = tl.sin(x)
+    for _ in range(n):
+        total += tl.cos(x) + tl.map_elementwise(lambda y: libdevice.tan(y) if y < 0 else tl.sin(y), x)
+    write(Out, total)
+
+
+def test_routines_that_share_tables_and_callees_meet_in_one_kernel():
+    x, out = rng.uniform(-1, 1, 256) * 10.0 ** rng.integers(0, 300, 256), blank(256, f64)
+    waves[(1,)](x, out, 2)
+    check(out, np.sin(x) + 2 * (np.cos(x) + np.where(x < 0, np.tan(x), np.sin(x))), 1e-13)
+
+
+SCRIPT = """
+import numpy as np, tegula, tegula.language as tl
+
+@tegula.jit
+def kernel(X):
+    tl.store(X, tl.extra.libdevice.expm1(tl.load(X)))
+
+x = np.ones(1)
+kernel[(1,)](x, num_warps=WARPS)
+print(x[0])
+"""
+
+
+@pytest.mark.devices("sim")
+def test_the_disk_keeps_a_routine_and_nvrtc_is_named_when_it_is_missed(tmp_path, monkeypatch):
+    def run(warps):
+        (tmp_path / "script.py").write_text(SCRIPT.replace("WARPS", str(warps)))
+        done = subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, text=True, check=False)
+        return done.stdout + done.stderr
+
+    monkeypatch.setenv("TEGULA_CACHE_DIR", str(tmp_path))
+    assert run(1).startswith("1.71828")
+    monkeypatch.setenv("TEGULA_NVRTC_PATH", str(tmp_path / "absent.so"))
+    assert run(2).startswith("1.71828")
+    (stored,) = (tmp_path / "libdevice").iterdir()
+    stored.write_text(stored.read_text()[:-200])
+    report = run(4)
+    assert "script.py:6:17: error: cannot get libdevice's __nv_expm1: cannot open NVRTC" in report
+    assert "nvidia-cuda-nvrtc" in report
 
 
 @cases(dtype=[f32, f64])

@@ -31,6 +31,7 @@ int (*mock_on_launch)(const MockLaunch*) = nullptr;
 int mock_refuses_cubins = 0;
 int mock_loads = 0;
 int mock_allocations = 0;
+uint64_t mock_variable = 0;  // stands for every variable of every module
 }
 
 namespace {
@@ -137,6 +138,17 @@ CUresult cuModuleLoadDataEx(CUmodule* module, const void* image, unsigned count,
 
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
   return *function = new CUfunc_st{*module, name}, CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetGlobal(CUdeviceptr* address, size_t* bytes, CUmodule module, const char* /*name*/) {
+  *address = reinterpret_cast<CUdeviceptr>(&mock_variable), *bytes = sizeof mock_variable;
+  return mock_register(*address, *bytes, module->context->device), CUDA_SUCCESS;
+}
+
+CUresult cuMemHostRegister(void* memory, size_t bytes, unsigned flags) {
+  if (!current || flags != (CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP))
+    return CUDA_ERROR_INVALID_VALUE;
+  return mock_register(reinterpret_cast<CUdeviceptr>(memory), bytes, kPinned), CUDA_SUCCESS;
 }
 
 CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction function) {

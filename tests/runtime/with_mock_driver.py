@@ -3,6 +3,7 @@
 import ctypes
 import json
 import os
+import re
 import struct
 import threading
 from pathlib import Path
@@ -233,3 +234,21 @@ def test_a_ptxas_too_new_for_the_driver_is_given_up(driver):
     variable("refuses_cubins").value = 0
     make_scale()[(1,)](x, x, 50, 1.0)
     assert [launch.from_ptx for launch in driver.launches] == [0, 1, 1]
+
+
+def test_an_assertion_beside_warpgroup_dots_is_reported_from_host_memory(driver):
+    @tegula.jit
+    def kernel(X, n):
+        tl.device_assert(n > 7, "n is small")
+        x = tl.load(X + tl.arange(0, 64))[:, None].broadcast_to(64, 64).to(tl.float16)
+        tl.store(X, tl.sum(tl.dot(x, x)))
+
+    x, driver.arity = OnGpu(), 2
+    ptx = kernel[(1,)](x, 5, debug=True).asm["ptx"]
+    site = int(re.search(r"st\.volatile\.global\.v4\.b32 \S+ \{(-?\d+)", ptx)[1])
+    record = (ctypes.c_int32 * 4).from_address(ctypes.c_uint64.in_dll(mock, "mock_variable").value)
+    record[:], driver.act = [site, 3, 2, 1], lambda *words: 1
+    with pytest.raises(tegula.errors.ExecutionError, match=r"assertion failed in program \(3, 2, 1\): n is small"):
+        kernel[(1,)](x, 5, debug=True)
+    with pytest.raises(DriverError):
+        kernel[(1,)](x, 5, debug=True)

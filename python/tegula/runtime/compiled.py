@@ -52,9 +52,9 @@ class _Stages(Mapping[str, Any]):
 
 
 @functools.cache
-def ptxas_folders() -> list[str]:
-    """Where Python packages keep a ptxas."""
-    inside = ("nvidia/cu13/bin", "nvidia/cuda_nvcc/bin", "torch/bin")
+def tool_folders() -> list[str]:
+    """Where Python packages keep ptxas and NVRTC."""
+    inside = ("nvidia/cu13/bin", "nvidia/cuda_nvcc/bin", "torch/bin", "nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib")
     return [f"{entry}/{folder}" for folder in inside for entry in sys.path if entry.endswith("-packages")]
 
 

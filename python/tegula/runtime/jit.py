@@ -12,7 +12,7 @@ from tegula.frontend.function import NO_DEFAULT, DeviceFunction
 from tegula.language.constants import constexpr
 from tegula.runtime.arrays import Placeholder, is_dtype
 from tegula.runtime.caller import launch_error
-from tegula.runtime.compiled import CompiledKernel, ptxas_folders
+from tegula.runtime.compiled import CompiledKernel, tool_folders
 from tegula.runtime.options import Options, resolve_options
 
 _OPTION_NAMES = tuple(map(sys.intern, Options._fields))
@@ -131,7 +131,7 @@ class JITFunction(DeviceFunction, KernelInterface):
             capability=_core.properties_of(device)[0],
         )
         built = build_kernel(self, arguments, meaning)
-        native = _core.compile_kernel(built.ir, options, device, ptxas_folders())
+        native = _core.compile_kernel(built.ir, options, device, tool_folders())
         relaunch = functools.partial(self._relaunch, given)
         return CompiledKernel(native, options, relaunch, _core.Variant.FAST), native, _watched(built.used_globals)
 

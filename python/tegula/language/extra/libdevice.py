@@ -147,7 +147,7 @@ _NATIVE: dict[str, Callable[..., Any]] = {
     "isfinited": lambda x: math.abs(x) < float("inf"),
     "signbit": lambda x: (_bits(x) < 0).to(int32),
     "fast_dividef": math.fdiv,
-    "fast_expf": math.exp,
+    "fast_expf": lambda x: math.exp2(x * 1.4426950408889634),
     "fast_log2f": _instruction("fast_log2"),
     "fast_logf": lambda x: builder().math("fast_log2", x) * 0.6931471805599453,
     "fast_tanhf": lambda x: math._accurate("tanh", x),

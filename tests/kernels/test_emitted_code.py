@@ -1,0 +1,96 @@
+"""Right results from the instructions that they should take, and no others."""
+
+import re
+import shutil
+
+import numpy as np
+import pytest
+
+import tegula
+import tegula.language as tl
+
+from .arrays import bf16, blank, check, f16, f32, f64, i32, i64, whole, wide
+from .cases import cases
+from .tiles import dense, read, write
+
+pytestmark = pytest.mark.devices("sim", "cuda")
+
+
+def instructions(compiled, pattern):
+    return re.findall(rf"^\s*(?:@\S+ )?({pattern}\S*)", compiled.asm["ptx"], re.MULTILINE)
+
+
+@tegula.jit
+def accumulate(Total, X, Old, SEM: tl.constexpr):
+    old = tl.atomic_add(dense(Total, (1024,)), read(X, (1024,)), sem=SEM)
+    if Old is not None:
+        write(Old, old)
+
+
+@cases(dtype__count=[(f32, 2), (f16, 1), (bf16, 1), (i32, 8), (i64, 8), (f64, 8)], sem=["relaxed", "release"])
+def test_an_unused_atomic_is_a_red_as_wide_as_the_hardware_has(dtype, count, sem):
+    total, x = np.zeros(1024, dtype), whole(1024, dtype)
+    compiled = accumulate[(3,)](total, x, None, sem)
+    check(total, 3 * wide(x))
+    assert len(instructions(compiled, r"red\.")) == count and not instructions(compiled, r"atom\.")
+
+
+@cases(is_used__sem=[(True, "relaxed"), (False, "acquire"), (False, "acq_rel")])
+def test_an_atomic_that_returns_or_acquires_is_no_red(is_used, sem):
+    total, x = np.zeros(1024, f32), whole(1024, f32)
+    compiled = accumulate[(1,)](total, x, blank(1024, f32) if is_used else None, sem)
+    check(total, x)
+    assert instructions(compiled, r"atom\.") and not instructions(compiled, r"red\.")
+
+
+@tegula.jit
+def fold(X, Out, SHAPE: tl.constexpr, FUNCTION: tl.constexpr):
+    write(Out, FUNCTION(read(X, SHAPE), len(SHAPE) - 1))
+
+
+@cases(8, shape=[(32,), (2,), (2, 16), (64, 32), (16, 128)], name=["sum", "cumsum"], num_warps=[4, 16])
+def test_an_axis_within_a_warp_uses_no_shared_memory(shape, name, num_warps):
+    """In the small shapes, all warps hold copies."""
+    x = whole(shape, f32)
+    want = getattr(np, name)(x, -1)
+    out = blank(want.shape, f32)
+    compiled = fold[(1,)](x, out, shape, getattr(tl, name), num_warps=num_warps)
+    check(out, want)
+    assert compiled.metadata.shared == 0 and not instructions(compiled, r"bar")
+
+
+def test_an_axis_across_warps_meets_once():
+    x, out = whole(4096, f32), blank((), f32)
+    compiled = fold[(1,)](x, out, (4096,), tl.sum)
+    check(out, x.sum())
+    assert compiled.metadata.shared > 0 and len(instructions(compiled, r"bar")) == 1
+
+
+def test_equal_reductions_are_computed_once():
+    @tegula.jit
+    def kernel(X, Out):
+        x = read(X, (32,))
+        write(Out, tl.sum(x) * tl.sum(x) + tl.max(x) + tl.cumsum(x) * tl.cumsum(x) + tl.cumsum(x, reverse=True))
+
+    x, out = whole(32, f32), blank(32, f32)
+    tile = kernel[(1,)](x, out).asm["tile"]
+    check(out, x.sum() ** 2 + x.max() + x.cumsum() ** 2 + x[::-1].cumsum()[::-1])
+    assert (tile.count("= reduce "), tile.count("= scan ")) == (2, 2)
+
+
+@tegula.jit
+def checked_product(A, B, C, K, limit):
+    total = tl.zeros((64, 64), tl.float32)
+    for k in range(K):
+        tl.device_assert(k < limit, "too far")
+        total = tl.dot(read(A + k * 4096, (64, 64)), read(B + k * 4096, (64, 64)), total)
+    write(C, total)
+
+
+def test_an_assertion_leaves_warpgroup_dots_asynchronous():
+    a, b, c = whole((3, 64, 64), f16), whole((3, 64, 64), f16), blank((64, 64), f32)
+    compiled = checked_product[(1,)](a, b, c, 3, 3, debug=True)
+    check(c, (wide(a) @ wide(b)).sum(0))
+    assert instructions(compiled, "wgmma") and not instructions(compiled, "(?:call|trap)")
+    if shutil.which("ptxas"):
+        assert not re.search("C75|serialized", compiled.report)
