@@ -80,7 +80,10 @@ nb::tuple propertiesOf(std::string_view device) {
 }
 
 void bindKernel(nb::module_& module) {
-  nb::enum_<Variant>(module, "Variant").value("FAST", Variant::Fast).value("PLAIN", Variant::Plain);
+  nb::enum_<Variant>(module, "Variant")
+      .value("FAST", Variant::Fast)
+      .value("WITHOUT_MAPS", Variant::WithoutMaps)
+      .value("PLAIN", Variant::Plain);
   nb::class_<Kernel>(module, "Kernel")
       .def_prop_ro("name", &Kernel::name)
       .def_prop_ro("device", [](const Kernel& kernel) { return toText(kernel.executor()); })
@@ -103,7 +106,9 @@ void bindKernel(nb::module_& module) {
       .def("plan",
            [](Kernel& kernel, Variant variant) {
              const LaunchPlan& plan = *withoutGil([&] { return &kernel.program(variant).plan; });
-             return nb::make_tuple(plan.threads, plan.sharedBytes, plan.guards.size());
+             nb::list notes;
+             for (const std::string& note : plan.notes) notes.append(note);
+             return nb::make_tuple(plan.threads, plan.sharedBytes, plan.guards.size(), nb::tuple(notes));
            })
       .def("resources", [](Kernel& kernel, Variant variant) {
         const ResourceUse use = withoutGil([&] { return kernel.resources(variant); });

@@ -69,7 +69,9 @@ constexpr Pass kTilePasses[] = {
 constexpr Pass kGpuPasses[] = {
     {"guard-signs",      underGuards<guardSigns>},
     {"guard-scales",     underGuards<guardScales>},
-    {"choose-windows",   [](Job& job) { job.options.plain ? void() : chooseWindows(job.function, *job.schedule); }},
+    {"fit-warps",        onSchedule<fitWarps>},
+    {"load-by-tma",      [](Job& job) { job.options.plain ? void() : loadByTma(job.function, *job.schedule); }},
+    {"store-by-tma",     onSchedule<storeByTma>},
     {"stage-operands",   onSchedule<stageOperands>,   kRequired},
     {"order-programs",   [](Job& job) { prints(job.function) ? void() : orderPrograms(job.function, *job.schedule); }},
     {"specialize-warps", onSchedule<specializeWarps>, kRequired},

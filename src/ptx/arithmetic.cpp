@@ -1,4 +1,5 @@
 // Elementwise arithmetic, comparisons and selection.
+#include "ptx/division.h"
 #include "ptx/ops.h"
 #include "support/bits.h"
 
@@ -85,8 +86,8 @@ Reg integerElement(Emitter& e, const Op& op, const Regs& x) {
     case Opcode::Add: return wrapped(add(ptx, x[0], x[1]));
     case Opcode::Sub: return wrapped(subtract(ptx, x[0], x[1]));
     case Opcode::Mul: return wrapped(multiply(ptx, x[0], x[1]));
-    case Opcode::Div: return wrapped(binary("div", dtype));
-    case Opcode::Rem: return binary("rem", dtype);
+    case Opcode::Div: return wrapped(divide(ptx, x[0], x[1], isSigned(dtype)));
+    case Opcode::Rem: return remainder(ptx, x[0], x[1], isSigned(dtype));
     case Opcode::MulHigh: return binary("mul.hi", integerType(bitWidth(dtype), false));
     case Opcode::And: return bitAnd(ptx, x[0], x[1]);
     case Opcode::Or: return bitOr(ptx, x[0], x[1]);

@@ -21,6 +21,7 @@ EmitOp emitRoles, emitRing, emitRingAcquire, emitRingPublish, emitRingWait, emit
 EmitOp emitCopyIn, emitCopyOut;  // tensor_copies.cpp
 
 std::string mapName(int64_t map);
+Reg mapAddress(Emitter& emitter, int64_t map);
 // Of the slot that the producer is filling.
 Reg fullBarrier(Emitter& emitter, const Value* ring);
 

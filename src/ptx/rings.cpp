@@ -56,6 +56,25 @@ class Ring {
   const Regs cursors_;
 };
 
+// One thread does it all, under one branch: ptxas would give each guarded instruction its own.
+void initializeRings(Emitter& e, const Op& roles) {
+  const std::string done = e.ptx.newLabel();
+  e.ptx.effect("$0bra $1;", guard(compare(e.ptx, "ne", false, e.threadId(), word(0))), done);
+  e.ptx.openScope();
+  for (const Op* ring = roles.block()->first(); ring != &roles; ring = ring->next()) {
+    for (int64_t slot = 0; ring->is(Opcode::Ring) && slot < ring->type().slots; ++slot) {
+      const Reg full = e.scalar(ring->result()).plus(slot * kSlotBytes);
+      e.ptx.effect("mbarrier.init.shared::cta.b64 $0, 1;", address(full));
+      e.ptx.effect("mbarrier.init.shared::cta.b64 $0, $1;", address(full.plus(kEmptyOffset)), e.threads / kWarpSize);
+    }
+  }
+  for (size_t map = 0; map < e.plan.maps.size(); ++map)
+    e.ptx.effect("prefetch.tensormap [$0];", mapAddress(e, int64_t(map)));
+  e.ptx.effect("fence.mbarrier_init.release.cluster;");
+  e.ptx.closeScope();
+  e.ptx.effect("$0:", done);
+}
+
 bool crossesRoles(const Op& op) { return op.operand(0)->definedBy(Opcode::Ring) != nullptr; }
 
 }  // namespace
@@ -63,17 +82,9 @@ bool crossesRoles(const Op& op) { return op.operand(0)->definedBy(Opcode::Ring) 
 Reg fullBarrier(Emitter& e, const Value* ring) { return Ring(e, ring).full(kSlot); }
 
 void emitRing(Emitter& e, const Op& op) {
-  const Reg barriers = e.sharedAddress(op.intAttr("offset"));
-  e.bind(op.result(), {barriers});
+  e.bind(op.result(), {e.sharedAddress(op.intAttr("offset"))});
   for (const Reg cursor : e.variables[op.result()] = e.ptx.fresh(Width::B32, kCursorCount))
     e.ptx.assign(cursor, word(0));
-  const Arg ifFirst = guard(compare(e.ptx, "eq", false, e.threadId(), word(0)));
-  for (int64_t slot = 0; slot < op.type().slots; ++slot) {
-    const Reg full = barriers.plus(slot * kSlotBytes);
-    e.ptx.effect("$0mbarrier.init.shared::cta.b64 $1, 1;", ifFirst, address(full));
-    e.ptx.effect("$0mbarrier.init.shared::cta.b64 $1, $2;", ifFirst, address(full.plus(kEmptyOffset)),
-                 e.threads / kWarpSize);
-  }
 }
 
 // On the first lap, the wait for the phase before a barrier's first passes at once.
@@ -117,7 +128,7 @@ void emitRoles(Emitter& e, const Op& op) {
   const std::vector<int64_t>& registers = op.listAttr("registers");
   const int consumers = e.threads / kWarpSize;
   const std::string producer = e.ptx.newLabel(), end = e.ptx.newLabel();
-  e.ptx.effect("fence.mbarrier_init.release.cluster;");
+  initializeRings(e, op);
   e.barrier();
   e.isSpecialized = true;
   e.ptx.effect("$0bra.uni $1;", guard(compare(e.ptx, "le", false, word(consumers), e.warpId())), producer);

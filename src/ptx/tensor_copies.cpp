@@ -8,11 +8,6 @@ namespace {
 
 constexpr size_t kFirstCoordinate = 3;
 
-Reg mapOf(Emitter& e, const Op& op) {
-  const Reg parameter = e.ptx.pure(Width::B64, "mov.b64 $d, $0;", mapName(op.intAttr("map")));
-  return e.ptx.pure(Width::B64, "cvta.param.u64 $d, $0;", parameter);
-}
-
 // Of the box that starts at element `index` of a tile, moved by what `warps` gives this warp.
 Regs coordinatesOf(Emitter& e, const Op& op, const Shape& shape, uint32_t index, const Bases& warps) {
   Regs coordinates;
@@ -38,6 +33,10 @@ uint32_t indexMaskOf(const Shape& box, const Shape& shape) {
 
 std::string mapName(int64_t map) { return format("__tegula_map_$0", map); }
 
+Reg mapAddress(Emitter& e, int64_t map) {
+  return e.ptx.pure(Width::B64, "cvta.param.u64 $d, $0;", e.ptx.pure(Width::B64, "mov.b64 $d, $0;", mapName(map)));
+}
+
 void emitCopyIn(Emitter& e, const Op& op) {
   const Type& slot = op.operand(1)->type;
   const Shape box = tensorBox(slot.shape, int(op.listAttr("axes")[0]), slot.elementBytes());
@@ -49,7 +48,7 @@ void emitCopyIn(Emitter& e, const Op& op) {
     const Regs coordinates = coordinatesOf(e, op, slot.shape, index, {});
     e.ptx.effect("$0cp.async.bulk.tensor.$1d.shared::cluster.global.mbarrier::complete_tx::bytes $2, [$3, $4], $5;",
                  guard(issues), coordinates.size(), address(e.scalar(op.operand(1)).plus(xorOf(offsets, index))),
-                 mapOf(e, op), coordinates, address(barrier));
+                 mapAddress(e, op.intAttr("map")), coordinates, address(barrier));
   }
 }
 
@@ -78,8 +77,8 @@ void emitCopyOut(Emitter& e, const Op& op) {
     e.ptx.effect("fence.proxy.async.shared::cta;");
     const Regs coordinates = coordinatesOf(e, op, type.shape, start, layout.warps);
     e.ptx.effect("$0cp.async.bulk.tensor.$1d.global.shared::cta.bulk_group [$2, $3], $4;",
-                 guard(bitAnd(e.ptx, e.elect(true), isOwner)), coordinates.size(), mapOf(e, op), coordinates,
-                 address(buffer));
+                 guard(bitAnd(e.ptx, e.elect(true), isOwner)), coordinates.size(), mapAddress(e, op.intAttr("map")),
+                 coordinates, address(buffer));
     e.ptx.effect("cp.async.bulk.commit_group;");
   }
 }

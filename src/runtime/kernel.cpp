@@ -62,7 +62,7 @@ Kernel::Kernel(std::shared_ptr<Function> function, CompileOptions options, Execu
     }
     executor_.kind = Executor::Kind::Sim;
   }
-  fastPlan_ = &program(Variant::Fast).plan;
+  planOf(Variant::Fast);
 }
 
 Kernel::~Kernel() = default;
@@ -74,9 +74,7 @@ void Kernel::launch(Grid grid, const Arguments& arguments, cuda::Stream stream, 
     return;
   }
   thread_local std::vector<TensorMapValues> maps;
-  maps.resize(fastPlan_->maps.size());
-  const Variant variant = fastPlan_->evaluate(arguments.words(), grid, maps) ? Variant::Fast : Variant::Plain;
-  if (variant == Variant::Plain) maps.clear();
+  const Variant variant = choose(grid, arguments, maps);
   lastVariant_.store(variant, std::memory_order_relaxed);
   const Loaded& loaded = ready(variant);
   try {
@@ -94,9 +92,28 @@ void Kernel::launch(Grid grid, const Arguments& arguments, cuda::Stream stream, 
   }
 }
 
+const LaunchPlan& Kernel::planOf(Variant variant) {
+  std::atomic<const LaunchPlan*>& plan = plans_[int(variant)];
+  if (!plan.load(std::memory_order_acquire)) plan.store(&program(variant).plan, std::memory_order_release);
+  return *plan.load(std::memory_order_acquire);
+}
+
+Variant Kernel::choose(Grid grid, const Arguments& arguments, std::vector<TensorMapValues>& maps) {
+  const LaunchPlan& fast = planOf(Variant::Fast);
+  maps.resize(fast.maps.size());
+  if (fast.evaluate(arguments.words(), grid, maps)) return Variant::Fast;
+  maps.clear();
+  const bool isEnough = !fast.maps.empty() && planOf(Variant::WithoutMaps).guardsHold(arguments.words(), grid);
+  return isEnough ? Variant::WithoutMaps : Variant::Plain;
+}
+
 void Kernel::simulate(const Loaded& loaded, Grid grid, const Arguments& arguments, const HostHooks& hooks) {
-  const sim::Options options{
-      .seed = std::strtoull(setting("SIM_SEED").c_str(), nullptr, 0), .poll = hooks.poll, .print = hooks.print};
+  const auto number = [](std::string_view name) { return std::strtoull(setting(name).c_str(), nullptr, 0); };
+  const sim::Options options{.seed = number("SIM_SEED"),
+                             .multiprocessors = int(number("SIM_MULTIPROCESSORS")),
+                             .checkGlobalRaces = number("SIM_GLOBAL_RACES") != 0,
+                             .poll = hooks.poll,
+                             .print = hooks.print};
   std::vector<HostStorage> memory(arguments.hostStorages().begin(), arguments.hostStorages().end());
   if (loaded.assertions) memory.push_back(loaded.assertions->storage());
   sim::Counters counters = loaded.onSimulator->run(*loaded.plan, grid, arguments.words(), memory, options);
@@ -166,7 +183,12 @@ Stages& Kernel::stages(Variant variant) {
   if (!slot) {
     CompileOptions options = options_;
     options.plain |= variant == Variant::Plain;
+<<<<<<< HEAD
     slot = std::make_unique<Stages>(*source_, options, executor_.target(), options.installation.cacheFolder);
+=======
+    if (variant == Variant::WithoutMaps) options.skipped.emplace_back("load-by-tma");
+    slot = std::make_unique<Stages>(*source_, options, executor_.target(), cacheFolder_);
+>>>>>>> 96aa438 (Divide by constants cheaply, and fall back from TMA to cp.async)
   }
   return *slot;
 }

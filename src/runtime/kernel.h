@@ -27,8 +27,10 @@ struct HostHooks {
   std::function<void(std::string_view)> print;  // takes the kernel's output
 };
 
-// A kernel has two variants for the GPU. The fast one may have guards; the plain one is compiled only once they fail.
-enum class Variant { Fast, Plain };
+// A launch on a GPU takes the first variant whose guards hold, and each is compiled when it is first needed. Tensor
+// maps have the strictest guards; the plain variant has none.
+enum class Variant { Fast, WithoutMaps, Plain };
+inline constexpr int kVariantCount = 3;
 
 // Safe to use from several threads. Settings are read once, at construction.
 class Kernel {
@@ -61,6 +63,8 @@ class Kernel {
  private:
   struct Loaded;
 
+  const LaunchPlan& planOf(Variant variant);
+  Variant choose(Grid grid, const Arguments& arguments, std::vector<TensorMapValues>& maps);
   const Loaded& ready(Variant variant);
   Stages& stages(Variant variant);
   const Assembly& assembly(Variant variant);
@@ -74,15 +78,15 @@ class Kernel {
   Executor executor_;
   std::string assembler_, ptxasPath_;
   std::unique_ptr<cpu::Program> onCpu_;
-  const LaunchPlan* fastPlan_ = nullptr;
 
   std::mutex mutex_;  // guards what follows; a launch that finds its variant in `ready_` does not take it
   std::unique_ptr<Source> source_;
-  std::unique_ptr<Stages> stages_[2];
-  std::unique_ptr<Loaded> loaded_[2];
+  std::unique_ptr<Stages> stages_[kVariantCount];
+  std::unique_ptr<Loaded> loaded_[kVariantCount];
   sim::Counters counters_;
 
-  std::atomic<const Loaded*> ready_[2] = {};
+  std::atomic<const LaunchPlan*> plans_[kVariantCount] = {};
+  std::atomic<const Loaded*> ready_[kVariantCount] = {};
   std::atomic<Variant> lastVariant_ = Variant::Fast;
 };
 

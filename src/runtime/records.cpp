@@ -65,8 +65,8 @@ Json toJson(const CompileOptions& options) {
 }
 
 Json toJson(const LaunchPlan& plan) {
-  const auto& [entry, parameters, threads, sharedBytes, cooperative, dependentLaunch, maps, residentBlocks, notes, terms,
-               guards] = plan;
+  const auto& [entry, parameters, threads, sharedBytes, cooperative, dependentLaunch, maps, residentBlocks, notes,
+               terms, guards] = plan;
   return Json()
       .set("entry", entry)
       .set("parameters", listOf(parameters))
@@ -83,8 +83,8 @@ Json toJson(const LaunchPlan& plan) {
 
 LaunchPlan planFromJson(const Json& json) {
   LaunchPlan plan;
-  auto& [entry, parameters, threads, sharedBytes, cooperative, dependentLaunch, maps, residentBlocks, notes, terms, guards] =
-      plan;
+  auto& [entry, parameters, threads, sharedBytes, cooperative, dependentLaunch, maps, residentBlocks, notes, terms,
+         guards] = plan;
   entry = json.at("entry").text();
   for (const Json& item : json.at("parameters").items()) {
     parameters.push_back({item.at("name").text(), intAt(item, "bytes")});

@@ -41,30 +41,37 @@ class WindowChooser {
         roots_(function),
         finder_(function, schedule.plan) {}
 
-  void run() {
-    std::vector<Op*> loads, stores;
+  void chooseLoads() {
+    std::vector<Op*> loads;
     for (Op* op : ops_) {
       const bool isLoad = op->is(Opcode::Load) && op->type().isTile();
       if (isLoad && (isInDotLoop(*op) || feedsDot(op->result())) && accepts(*op, loadObstacle(*op)))
         loads.push_back(op);
     }
-    if (std::ranges::none_of(
-            loads, [&](const Op* load) { return isInDotLoop(*load) && schedule_.stagesOf(*load->parent()) > 1; }))
-      return;
+    const auto runsAhead = [&](const Op* load) {
+      return isInDotLoop(*load) && schedule_.stagesOf(*load->parent()) > 1;
+    };
+    if (std::ranges::any_of(loads, runsAhead)) convert(loads);
+  }
+
+  void chooseStores() {
+    std::vector<Op*> stores;
     for (Op* op : ops_) {
       const bool isMatrix = op->is(Opcode::Store) && op->operand(0)->type.rank() == 2;
-      if (isMatrix && schedule_.storesByTma && accepts(*op, storeObstacle(*op))) stores.push_back(op);
+      if (isMatrix && accepts(*op, storeObstacle(*op))) stores.push_back(op);
     }
-    for (const auto* accesses : {&loads, &stores}) {
-      for (Op* access : *accesses) {
-        schedule_.note(*access, "uses TMA");
-        finder_.convert(*access);
-      }
+    convert(stores);
+  }
+
+ private:
+  void convert(const std::vector<Op*>& accesses) {
+    for (Op* access : accesses) {
+      schedule_.note(*access, "uses TMA");
+      finder_.convert(*access);
     }
     removeDeadCode(function_);
   }
 
- private:
   bool accepts(const Op& access, std::string obstacle) {
     if (obstacle.empty()) obstacle = finder_.obstacle(access);
     if (!obstacle.empty()) schedule_.note(access, "no TMA: " + obstacle);
@@ -120,10 +127,14 @@ class WindowChooser {
 
 }  // namespace
 
-void chooseWindows(Function& function, Schedule& schedule) {
+void loadByTma(Function& function, Schedule& schedule) {
   const bool hasRoomForProducer = (schedule.numWarps + kWarpsPerGroup) * kWarpSize <= kMaxThreadsPerBlock;
   const bool hasDots = std::ranges::count(function.walk(), Opcode::Dot, &Op::opcode) != 0;
-  if (schedule.target.hasTensorMaps && hasRoomForProducer && hasDots) WindowChooser(function, schedule).run();
+  if (schedule.target.hasTensorMaps && hasRoomForProducer && hasDots) WindowChooser(function, schedule).chooseLoads();
+}
+
+void storeByTma(Function& function, Schedule& schedule) {
+  if (!schedule.plan.maps.empty()) WindowChooser(function, schedule).chooseStores();
 }
 
 }  // namespace tegula

@@ -49,30 +49,39 @@ bool dependsOn(Value* value, const std::function<bool(const Op*)>& isSource) {
   return std::ranges::any_of(dependenciesOf({value}), isSource);
 }
 
-void guardProgramCount(const Function& function, LaunchPlan& plan) {
+void guardGrid(const Function& function, LaunchPlan& plan, int axes) {
   const Ranges ranges(function);
   LaunchTerms terms(ranges, plan);
   LaunchTerms::Index count = terms.add({Term::Kind::NumPrograms, 0});
-  for (const int axis : {1, 2})
-    count = terms.combine(Term::Kind::Mul, count, terms.add({Term::Kind::NumPrograms, axis}), 32);
+  for (const int axis : {1, 2}) {
+    const LaunchTerms::Index extent = terms.add({Term::Kind::NumPrograms, axis});
+    if (axis < axes) count = terms.combine(Term::Kind::Mul, count, extent, 32);
+    if (axis >= axes) terms.guard(terms.combine(Term::Kind::Sub, terms.number(1, 32), extent, 32));
+  }
   terms.guard(count);
   terms.guard(terms.combine(Term::Kind::Add, count, terms.number(kMostBlocks, 32), 32));
 }
 
-void makePersistent(Function& function) {
+// The grid is taken to be 1 deep along the later axes that the kernel does not ask about, which saves divisions.
+void makePersistent(Function& function, int axes) {
   const std::vector<Op*> everything = function.walk(), top = function.body().ops();
   Arithmetic outside(Builder::before(function.body().yield()));
   outside.builder.loc = function.loc;
-  Value *columns = outside.extent(0), *rows = outside.extent(1);
-  Value* count = outside.apply(Opcode::Mul, outside.apply(Opcode::Mul, columns, rows), outside.extent(2));
+  Ids extents{};
+  Value* count = extents[0] = outside.extent(0);
+  for (int axis = 1; axis < axes; ++axis)
+    count = outside.apply(Opcode::Mul, count, extents[axis] = outside.extent(axis));
   Op& loop = outside.builder.op(
       Opcode::For, {outside.special(Opcode::ProgramId, 0, true), count, outside.special(Opcode::NumPrograms, 0, true)});
   Block& body = loop.addRegion({count->type});
 
   Arithmetic inside(Builder::atEnd(body, function.loc));
-  Value* row = inside.apply(Opcode::Div, body.argument(0), columns);
-  inside.replace(everything, {inside.apply(Opcode::Rem, body.argument(0), columns),
-                              inside.apply(Opcode::Rem, row, rows), inside.apply(Opcode::Div, row, rows)});
+  Ids ids{body.argument(0), inside.number(0), inside.number(0)};
+  for (int axis = 1; axis < axes; ++axis) {
+    ids[axis] = inside.apply(Opcode::Div, ids[axis - 1], extents[axis - 1]);
+    ids[axis - 1] = inside.apply(Opcode::Sub, ids[axis - 1], inside.apply(Opcode::Mul, ids[axis], extents[axis - 1]));
+  }
+  inside.replace(everything, ids);
   for (Op* op : top) op->moveTo(body);
   Builder::atEnd(function.body(), function.loc).op(Opcode::Yield, {});
 }
@@ -111,13 +120,15 @@ void orderPrograms(Function& function, Schedule& schedule) {
   if (uneven) schedule.note(*uneven, "not persistent: the loop's length differs between programs");
   if (uneven && !growing) return;
 
-  guardProgramCount(function, schedule.plan);
+  int axes = 1;
+  for (const Op* op : ops) axes = std::max(axes, op->is(Opcode::ProgramId) ? int(op->intAttr("axis")) + 1 : 0);
+  guardGrid(function, schedule.plan, growing ? 3 : axes);
   if (growing) {
     schedule.note(*growing, "the longest programs start first");
     startLongestFirst(function);
   } else {
     schedule.note(function.body().yield(), "persistent");
-    makePersistent(function);
+    makePersistent(function, axes);
     schedule.plan.residentBlocks = 1;
   }
   removeDeadCode(function);

@@ -19,7 +19,6 @@ struct Schedule {
   int numStages;                 // for a loop that asks for no number of its own
   int maxRegisters;              // for each thread, at launch; 0 leaves it to the assembler
   int stageLimit = kMostStages;  // for any loop; lowered until the kernel fits in shared memory
-  bool storesByTma = true;
   LaunchPlan plan;
   int deepestRing = 0;
 
@@ -33,9 +32,11 @@ struct Schedule {
   void setBox(const Op& window, const Shape& box);
 };
 
-void chooseWindows(Function& function, Schedule& schedule);
-void orderPrograms(Function& function, Schedule& schedule);
+void fitWarps(Function& function, Schedule& schedule);
+void loadByTma(Function& function, Schedule& schedule);   // choose_windows.cpp
+void storeByTma(Function& function, Schedule& schedule);  // likewise
 void stageOperands(Function& function, Schedule& schedule);
+void orderPrograms(Function& function, Schedule& schedule);
 void specializeWarps(Function& function, Schedule& schedule);
 void pipelineLoops(Function& function, Schedule& schedule);
 void assignLayouts(Function& function, Schedule& schedule);

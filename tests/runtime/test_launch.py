@@ -145,7 +145,7 @@ def test_a_failed_guard_selects_the_plain_variant(device):
     for first in (32, -160, 48):
         compiled = around[(1,)](x, out, first, 64)
         np.testing.assert_array_equal(out, 64 + np.fmod(first + np.arange(512), 64))
-        assert compiled.ran_plain == (first < 0)
+        assert compiled.last_variant == ("plain" if first < 0 else "fast")
         kernels.add(compiled)
     assert len(kernels) == 1 and compiled.metadata.guards > 0 == compiled.plain.metadata.guards
     assert compiled.plain.asm["ptx"] != compiled.asm["ptx"]

@@ -10,7 +10,7 @@ from tegula import _core
 from tegula.runtime.options import Options
 
 Metadata: Any = namedtuple(  # type: ignore[misc]
-    "Metadata", ["name", "hash", "device", "threads", "shared", "guards", *Options._fields]
+    "Metadata", ["name", "hash", "device", "threads", "shared", "guards", "notes", *Options._fields]
 )
 
 
@@ -88,7 +88,7 @@ class CompiledKernel:
 
     @functools.cached_property
     def metadata(self) -> Any:
-        """The options, with `threads`, bytes of `shared` memory and the number of `guards` from the launch plan."""
+        """The options, and the plan's `threads`, bytes of `shared` memory, number of `guards`, and `notes`."""
         plan = self._native.plan(self._variant)
         return Metadata._make((self.name, self.hash, self.device, *plan, *self.options))
 
@@ -108,13 +108,13 @@ class CompiledKernel:
 
     @functools.cached_property
     def plain(self) -> "CompiledKernel":
-        """The variant without guards, which runs where one of this kernel's fails."""
+        """The variant without guards, which any launcher can call."""
         return CompiledKernel(self._native, self.options, self._relaunch, _core.Variant.PLAIN)
 
     @property
-    def ran_plain(self) -> bool:
-        """Whether a guard failed in the latest launch."""
-        return self._native.last_variant == _core.Variant.PLAIN
+    def last_variant(self) -> str:
+        """What the latest launch ran: "fast", or where guards failed, "without_maps" or "plain"."""
+        return self._native.last_variant.name.lower()
 
     @property
     def line_counters(self) -> list[Counters]:
