@@ -8,7 +8,6 @@ namespace tegula::ptx {
 namespace {
 
 constexpr int kDepthBytes = 32;  // of one tensor-core instruction
-constexpr int64_t kWidestInstruction = 256;
 
 class Operand {
  public:
@@ -162,8 +161,7 @@ void emitDotAsync(Emitter& e, const Op& op) {
   const Layout& layout = *op.type().layout;
   const Shape& shape = op.type().shape;
   const Operand a(op, DotSide::A), b(op, DotSide::B);
-  const int64_t columns =
-      std::min(shape[1] >> std::popcount(maskOf(layout.warps) & axisMask(shape, 1)), kWidestInstruction);
+  const int64_t columns = op.intAttr("columns");
   const Bases within = accumulatorBits(shape, columns);
   const bool startsFromZero = constantBits(op.operand(2)) == 0;
   Tile sums = accumulatorRegisters(e, op, startsFromZero);

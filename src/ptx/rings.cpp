@@ -13,46 +13,47 @@ constexpr int kSlotBytes = 16;
 constexpr int kEmptyOffset = 8;
 constexpr int kFirstTurnBarrier = 2;  // 0 is the block's, and 1 the consumers'
 
-// The variables of a ring, of which each role uses its own.
-enum Cursor { kSlot, kPhase, kOldestSlot, kHeld, kCursorCount };
+// The variables of a ring, of which each role has its own: where its next wait is, and how many slots it holds.
+enum Cursor { kSlot, kPhase, kHeld, kCursorCount };
 
 class Ring {
  public:
-  Ring(Emitter& e, const Value* ring) : e_(e), ring_(ring), cursors_(e.variables.at(ring)) {}
+  Ring(Emitter& e, const Value* ring)
+      : ptx_(e.ptx), base_(e.scalar(ring)), slots_(ring->type.slots), cursors_(e.variables.at(ring)) {}
 
-  Reg get(Cursor cursor) const { return e_.ptx.rewritten(cursors_[cursor]); }
-  void set(Cursor cursor, Reg value) const { e_.ptx.assign(cursors_[cursor], value); }
-  Reg full(Cursor cursor) const {
-    return add(e_.ptx, e_.scalar(ring_), multiply(e_.ptx, get(cursor), word(kSlotBytes)));
+  Reg get(Cursor cursor) const { return cursor == kSlot && slots_ == 1 ? word(0) : ptx_.rewritten(cursors_[cursor]); }
+  void set(Cursor cursor, Reg value) const { ptx_.assign(cursors_[cursor], value); }
+  Reg full(Reg slot) const { return add(ptx_, base_, multiply(ptx_, slot, word(kSlotBytes))); }
+  Reg empty(Reg slot) const { return full(slot).plus(kEmptyOffset); }
+
+  Reg nextFull() const { return full(get(kSlot)); }
+
+  Reg slotBefore(int64_t steps) const {
+    const Reg slot = get(kSlot);
+    return select(ptx_, compare(ptx_, "lt", false, slot, word(steps)), slot.plus(slots_), slot).plus(-steps);
   }
-  Reg empty(Cursor cursor) const { return full(cursor).plus(kEmptyOffset); }
 
   // Returns the slot.
   Reg waitFor(Reg barrier, Reg phase) const {
-    const Reg done = e_.ptx.fresh(Width::Pred), slot = e_.ptx.fresh(Width::B32);
-    const std::string again = e_.ptx.newLabel();
-    e_.ptx.assign(slot, get(kSlot));
-    e_.ptx.effect("$0:", again);
-    e_.ptx.effect("mbarrier.try_wait.parity.shared::cta.b64 $0, $1, $2;", output(done), address(barrier), phase);
-    e_.ptx.effect("@!$0 bra $1;", done, again);
-    return slot;
+    const Reg done = ptx_.fresh(Width::Pred), slot = ptx_.fresh(Width::B32);
+    const std::string again = ptx_.newLabel();
+    ptx_.assign(slot, get(kSlot));
+    ptx_.effect("$0:", again);
+    ptx_.effect("mbarrier.try_wait.parity.shared::cta.b64 $0, $1, $2;", output(done), address(barrier), phase);
+    ptx_.effect("@!$0 bra $1;", done, again);
+    return slots_ == 1 ? word(0) : slot;
   }
 
-  // Returns whether it wrapped.
-  Reg advance(Cursor cursor, Reg condition = truth(true)) const {
-    const Reg next = add(e_.ptx, get(cursor), select(e_.ptx, condition, word(1), word(0)));
-    const Reg wraps = compare(e_.ptx, "eq", false, next, word(ring_->type.slots));
-    set(cursor, select(e_.ptx, wraps, word(0), next));
-    return wraps;
-  }
-
-  void advanceWithPhase() const {
-    set(kPhase, bitXor(e_.ptx, get(kPhase), select(e_.ptx, advance(kSlot), word(1), word(0))));
+  void advance() const {
+    const Reg next = get(kSlot).plus(1), wraps = compare(ptx_, "eq", false, next, word(slots_));
+    set(kSlot, select(ptx_, wraps, word(0), next));
+    set(kPhase, bitXor(ptx_, get(kPhase), select(ptx_, wraps, word(1), word(0))));
   }
 
  private:
-  Emitter& e_;
-  const Value* ring_;
+  Writer& ptx_;
+  const Reg base_;
+  const int slots_;
   const Regs cursors_;
 };
 
@@ -79,7 +80,7 @@ bool crossesRoles(const Op& op) { return op.operand(0)->definedBy(Opcode::Ring) 
 
 }  // namespace
 
-Reg fullBarrier(Emitter& e, const Value* ring) { return Ring(e, ring).full(kSlot); }
+Reg fullBarrier(Emitter& e, const Value* ring) { return Ring(e, ring).nextFull(); }
 
 void emitRing(Emitter& e, const Op& op) {
   e.bind(op.result(), {e.sharedAddress(op.intAttr("offset"))});
@@ -91,24 +92,24 @@ void emitRing(Emitter& e, const Op& op) {
 void emitRingAcquire(Emitter& e, const Op& op) {
   if (!crossesRoles(op)) return;  // the barrier derived from it does the work
   const Ring ring(e, op.operand(0));
-  e.bind(op.result(), {ring.waitFor(ring.empty(kSlot), bitXor(e.ptx, ring.get(kPhase), word(1)))});
+  e.bind(op.result(), {ring.waitFor(ring.empty(ring.get(kSlot)), bitXor(e.ptx, ring.get(kPhase), word(1)))});
   int64_t bytes = 0;
   for (const Value* buffer : std::span(op.operands()).subspan(1))
     bytes += buffer->type.size() * buffer->type.elementBytes();
-  e.ptx.effect("$0mbarrier.arrive.expect_tx.shared::cta.b64 _, $1, $2;", guard(e.elect()), address(ring.full(kSlot)),
+  e.ptx.effect("$0mbarrier.arrive.expect_tx.shared::cta.b64 _, $1, $2;", guard(e.elect()), address(ring.nextFull()),
                bytes);
 }
 
 void emitRingPublish(Emitter& e, const Op& op) {
   if (!crossesRoles(op)) return e.ptx.effect("cp.async.commit_group;");
-  Ring(e, op.operand(0)).advanceWithPhase();
+  Ring(e, op.operand(0)).advance();
 }
 
 void emitRingWait(Emitter& e, const Op& op) {
   if (!crossesRoles(op)) return e.ptx.effect("cp.async.wait_group $0;", op.intAttr("pending"));
   const Ring ring(e, op.operand(0));
-  e.bind(op.result(), {ring.waitFor(ring.full(kSlot), ring.get(kPhase))});
-  ring.advanceWithPhase();
+  e.bind(op.result(), {ring.waitFor(ring.nextFull(), ring.get(kPhase))});
+  ring.advance();
   ring.set(kHeld, ring.get(kHeld).plus(1));
 }
 
@@ -118,8 +119,7 @@ void emitRingRelease(Emitter& e, const Op& op) {
   const Reg frees =
       op.hasAttr("keep") ? compare(e.ptx, "lt", false, word(op.intAttr("keep")), ring.get(kHeld)) : truth(true);
   e.ptx.effect("$0mbarrier.arrive.shared::cta.b64 _, $1;", guard(bitAnd(e.ptx, e.elect(true), frees)),
-               address(ring.empty(kOldestSlot)));
-  ring.advance(kOldestSlot, frees);
+               address(ring.empty(ring.slotBefore(op.intAttr("keep") + 1))));
   ring.set(kHeld, subtract(e.ptx, ring.get(kHeld), select(e.ptx, frees, word(1), word(0))));
 }
 

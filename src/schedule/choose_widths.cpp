@@ -3,6 +3,7 @@
 // An access is as wide as both memory and its layout allow. A comparison or a division whose result is the same along
 // a run is computed once for it: {repeats} has the bits of the index that make no difference.
 #include <algorithm>
+#include <bit>
 
 #include "analysis/alignment.h"
 #include "analysis/effects.h"
@@ -11,11 +12,22 @@
 #include "schedule/queries.h"
 
 namespace tegula {
+namespace {
+
+// One instruction's accumulator must fit well within the registers that a thread of so many warps starts with.
+int64_t instructionColumns(const Type& result, int numWarps) {
+  const int groupsAcross = std::popcount(maskOf(result.layout->warps) & axisMask(result.shape, 1));
+  return std::min<int64_t>(result.shape[1] >> groupsAcross, 256 / std::max(numWarps / 8, 1));
+}
+
+}  // namespace
 
 void chooseWidths(Function& function, Schedule& schedule) {
   const Alignment alignment(function);
   for (Op* op : function.walk()) {
-    if (op->is(Opcode::CopyOut)) {
+    if (op->is(Opcode::DotAsync)) {
+      op->setAttr({"columns", instructionColumns(op->type(), schedule.numWarps)});
+    } else if (op->is(Opcode::CopyOut)) {
       const Type& type = op->operand(2)->type;
       schedule.setBox(*op,
                       warpBox(*type.layout, type.shape, contiguousAxis(*op), type.elementBytes()).value_or(Shape(2)));

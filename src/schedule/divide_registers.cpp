@@ -13,6 +13,7 @@ namespace {
 
 constexpr int kProducerRegisters = 24;
 constexpr int kRegistersBesideTiles = 48;
+constexpr int kRegistersBesideDot = 32;
 constexpr int kMostRegisters = 248;
 constexpr int kReservedSharedBytes = 1024;  // by the driver, for each block
 constexpr int kMostBlocks = 4;
@@ -37,6 +38,13 @@ int registersNeeded(const Block& block) {
   return int(std::max(deepest, bytes / 4 + kRegistersBesideTiles));
 }
 
+// ptxas holds each single wgmma to the registers at launch, whatever the warps claim later.
+int registersForWidestDot(const Function& function) {
+  int64_t columns = 0;
+  for (const Op* op : function.walk()) columns = std::max(columns, op->intAttr("columns"));
+  return int(columns / 2 + kRegistersBesideDot);
+}
+
 }  // namespace
 
 void divideRegisters(Function& function, Schedule& schedule) {
@@ -53,13 +61,14 @@ void divideRegisters(Function& function, Schedule& schedule) {
     const int alike = registersFor(blocks * (consumers + 1));
     const int atLaunch = registersFor(blocks * (consumers + kWarpsPerGroup));
     const int afterwards = roundedDown(atLaunch + (atLaunch - kProducerRegisters) * kWarpsPerGroup / consumers);
-    if (canReallocate && needed > alike && afterwards > alike && (needed <= afterwards || blocks == 1)) {
+    const bool suffices = needed <= afterwards && atLaunch >= registersForWidestDot(function);
+    if (canReallocate && needed > alike && afterwards > alike && (suffices || blocks == 1)) {
       producers = kWarpsPerGroup;
       schedule.maxRegisters = atLaunch;
       roles->setAttr({"registers", std::vector<int64_t>{afterwards, kProducerRegisters}});
       break;
     }
-    if (needed <= alike && blocks > 1 && schedule.maxRegisters == 0) schedule.maxRegisters = alike;
+    if (needed <= alike && schedule.maxRegisters == 0) schedule.maxRegisters = alike;
     if (needed <= alike || blocks == 1) break;
   }
   roles->setAttr({"warps", std::vector<int64_t>{consumers, producers}});
