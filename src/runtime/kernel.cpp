@@ -183,12 +183,8 @@ Stages& Kernel::stages(Variant variant) {
   if (!slot) {
     CompileOptions options = options_;
     options.plain |= variant == Variant::Plain;
-<<<<<<< HEAD
-    slot = std::make_unique<Stages>(*source_, options, executor_.target(), options.installation.cacheFolder);
-=======
     if (variant == Variant::WithoutMaps) options.skipped.emplace_back("load-by-tma");
-    slot = std::make_unique<Stages>(*source_, options, executor_.target(), cacheFolder_);
->>>>>>> 96aa438 (Divide by constants cheaply, and fall back from TMA to cp.async)
+    slot = std::make_unique<Stages>(*source_, options, executor_.target(), options.installation.cacheFolder);
   }
   return *slot;
 }
