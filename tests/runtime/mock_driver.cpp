@@ -4,6 +4,7 @@
 
 #include <cuda.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -59,10 +60,10 @@ const Memory* memoryAt(CUdeviceptr address, size_t bytes = 1) {
 extern "C" void mock_register(CUdeviceptr address, size_t bytes, int device) { memories[address] = {bytes, device}; }
 
 // Presents the host tensors behind another DLPack exchange table as tensors of GPU 0.
-extern "C" void* mock_exchange_table(void** real) {
+extern "C" void** mock_exchange_table(void** real) {
   static void* table[7];
   static int (*view)(void*, int32_t*);
-  std::memcpy(table, real, sizeof table);
+  std::copy_n(real, std::size(table), table);
   view = reinterpret_cast<decltype(view)>(real[5]);
   table[5] = reinterpret_cast<void*>(+[](void* object, int32_t* tensor) {
     const int result = view(object, tensor);
