@@ -142,7 +142,7 @@ def run_with_triton(kernel: Any, device: str, arrays: list[np.ndarray]) -> None:
 def run_cases(compiler: str, cases: list[Case], inputs: Inputs, device: str, folder: str) -> list[Result]:
     """Where a kernel fails, its halves are tried, until the cases at fault stand alone."""
     columns = sorted({name for case in cases for name in columns_of(case)})
-    given, out = np.zeros((len(columns), SLOT), np.uint8), np.zeros((len(cases), SLOT), np.uint8)
+    given, out = np.zeros((len(columns), SLOT), np.uint8), np.full((len(cases), SLOT), 255, np.uint8)
     for row, name in zip(given, columns):
         row[: inputs[name].nbytes] = inputs[name].view(np.uint8)
     try:
@@ -157,6 +157,8 @@ def run_cases(compiler: str, cases: list[Case], inputs: Inputs, device: str, fol
             return [result for half in halves for result in run_cases(compiler, half, inputs, device, folder)]
         lines = str(error).strip().splitlines() or [type(error).__name__]
         return [lines[-1 if compiler == "triton" else 0]]
+    if (out[:, 8 * SIZE] >= len(DTYPES)).any():
+        return [f"{UNFINISHED}: the kernel wrote nothing"] * len(cases)
     dtypes = list(DTYPES.values())
     return [row[: 8 * SIZE].view(dtypes[row[8 * SIZE]])[:SIZE].copy() for row in out]
 

@@ -7,6 +7,8 @@
 namespace tegula::lang {
 namespace {
 
+constexpr int64_t kLargestPack = 1024;
+
 Attrs nanPolicy(Value* x, bool propagatesNan) {
   return propagatesNan && isFloat(x->type.dtype) ? Attrs{{"propagate_nan", int64_t(1)}} : Attrs{};
 }
@@ -109,7 +111,7 @@ Value* KernelBuilder::libdevice(const std::string& symbol, const Operands& argum
 Values KernelBuilder::inlineAsm(const std::string& text, const std::string& constraints, const Operands& arguments,
                                 const Types& results, bool isPure, int64_t pack) {
   const std::string_view what = "tl.inline_asm_elementwise";
-  if (pack < 1) fail("$0 needs a pack of 1 or more, not $1", what, pack);
+  if (pack < 1 || pack > kLargestPack) fail("$0 needs a pack from 1 to $1, not $2", what, kLargestPack, pack);
   if (results.empty()) fail("$0 needs at least one result dtype", what);
   const Values values = broadcastAll(what, arguments);
 

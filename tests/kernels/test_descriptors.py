@@ -196,7 +196,7 @@ def test_a_block_pointer_of_no_extent_reads_nothing(extent):
 
 
 @cases(form=FORMS, num_stages=[1, 3], size=[(100, 72, 200), (64, 64, 32)])
-def test_a_product_of_ragged_matrices(form, num_stages, size):
+def test_a_product_of_ragged_matrices(form, num_stages, size, device):
     @tegula.jit
     def kernel(A, B, C, M, N, K, FORM: tl.constexpr):
         row, column = tl.program_id(0) * 64, tl.program_id(1) * 64
@@ -209,8 +209,10 @@ def test_a_product_of_ragged_matrices(form, num_stages, size):
     m, n, k = size
     a, b, c = whole((m, k), f16), whole((k, n), f16), blank((m, n), f32)
     arrays = map(argument, (a, b, c), [(64, 32), (32, 64), (64, 64)], [form] * 3)
-    kernel[tegula.cdiv(m, 64), tegula.cdiv(n, 64)](*arrays, m, n, k, form, num_stages=num_stages)
+    compiled = kernel[tegula.cdiv(m, 64), tegula.cdiv(n, 64)](*arrays, m, n, k, form, num_stages=num_stages)
     check(c, wide(a) @ wide(b))
+    if device in ("sim", "cuda") and num_stages > 1:
+        assert "cp.async.bulk.tensor" in compiled.asm["ptx"] and not compiled.ran_plain
 
 
 def test_a_descriptor_rebuilt_in_a_loop_is_never_stale():

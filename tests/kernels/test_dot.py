@@ -301,3 +301,40 @@ def test_what_follows_a_product(form, m, n, num_warps, dtype):
     out = (np.zeros if form == "atomic" else blank)(want.shape, dtype)
     epilogue[(1,)](a, b, out, m, n, form, num_warps=num_warps)
     check(out, want.astype(dtype))
+
+
+@cases(terms=[0, 32, 48, 64, 128], m=[16, 64])
+def test_a_limit_on_imprecise_accumulation_keeps_small_terms_beside_a_large_sum(terms, m):
+    """Hopper's tensor core keeps 14 bits of an fp8 sum, so beside 2**20 it would drop every one of these products."""
+
+    @tegula.jit
+    def kernel(A, B, C, count, M: tl.constexpr, TERMS: tl.constexpr):
+        total = tl.full((M, 32), 2.0**20, tl.float32)
+        for i in range(count):
+            a, b = read(A + i * M * 128, (M, 128)), read(B + i * 32 * 128, (32, 128))
+            total = tl.dot(a, b.T, total, max_num_imprecise_acc=TERMS)
+        write(C, total)
+
+    a, b, c = whole((3, m, 128), f8e5), whole((3, 32, 128), f8e5), blank((m, 32), f32)
+    kernel[(1,)](a, b, c, 3, m, terms)
+    check(c, 2**20 + (wide(a) @ wide(b).swapaxes(1, 2)).sum(0))
+
+
+@cases(size=[(16, 16), (64, 32), (128, 64)], num_warps=[4, 8])
+def test_a_scaled_product_in_a_loop(size, num_warps):
+    @tegula.jit
+    def kernel(A, AScale, B, BScale, C, count, M: tl.constexpr, N: tl.constexpr):
+        total = tl.zeros((M, N), tl.float32)
+        for i in range(count):
+            a, a_scale = read(A + i * M * 32, (M, 32)), read(AScale + i * M * 2, (M, 2))
+            b, b_scale = read(B + i * 64 * N, (64, N)), read(BScale + i * N * 2, (N, 2))
+            total = tl.dot_scaled(a, a_scale, "e2m1", b, b_scale, "e5m2", total)
+        write(C, total)
+
+    m, n = size
+    codes, b, c = whole((3, m, 64), np.uint8, 0, 15), whole((3, 64, n), f8e5), blank(size, f32)
+    a = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6])[codes & 7] * np.where(codes & 8, -1, 1)
+    a_scale, b_scale = (whole((3, rows, 2), np.uint8, 126, 128) for rows in size)
+    kernel[(1,)](codes[..., ::2] | codes[..., 1::2] << 4, a_scale, b, b_scale, c, 3, m, n, num_warps=num_warps)
+    a_factor, b_factor = (2.0 ** (wide(scale) - 127).repeat(32, 2) for scale in (a_scale, b_scale))
+    check(c, ((a * a_factor) @ (wide(b) * b_factor.swapaxes(1, 2))).sum(0))

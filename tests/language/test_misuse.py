@@ -163,6 +163,7 @@ MISUSES = {
         ("tl.map_elementwise(lambda x: x, f32, pack=3)", "packs of 3"),
         ("tl.rand(s, i32)", "an integer seed"),
         ("tl.inline_asm_elementwise('', '=r', [i32], tl.int32, True, 1)", "1 output and 1 input constraints"),
+        ("tl.inline_asm_elementwise('', '=r,r', [i8], tl.int8, True, 2**63 - 1)", "a pack from 1 to 1024"),
         ("tl.device_print(f32)", "tl.device_print expects a string"),
         ("tl.device_print('\\u00e9')", "ASCII"),
         ("tl.static_assert(n > 0)", "a compile-time condition"),
