@@ -27,10 +27,24 @@ std::vector<std::string> candidates(std::span<const std::string> folders) {
   return paths;
 }
 
+// NVRTC opens this by its bare name, which does not lead to the folder of a Python package unless it is open already.
+void openBuiltinsBeside(void* library) {
+  const auto version = reinterpret_cast<int (*)(int*, int*)>(dlsym(library, "nvrtcVersion"));
+  int major = 0, minor = 0;
+  Dl_info file{};
+  if (!version || version(&major, &minor) != 0 || dladdr(reinterpret_cast<void*>(version), &file) == 0) return;
+  const std::string_view path = file.dli_fname;
+  const std::string_view folder = path.substr(0, path.rfind('/') + 1);
+  dlopen(format("$0libnvrtc-builtins.so.$1.$2", folder, major, minor).c_str(), RTLD_NOW | RTLD_LOCAL);
+}
+
 // It is never closed, so opening it again is cheap.
 void* openLibrary(const std::string& path, std::span<const std::string> folders) {
   for (const std::string& each : path.empty() ? candidates(folders) : std::vector{path}) {
-    if (void* library = dlopen(each.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
+    void* library = dlopen(each.c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (!library) continue;
+    openBuiltinsBeside(library);
+    return library;
   }
   throw UserError(nullptr, "cannot open NVRTC$0", path.empty() ? "" : format(": $0", dlerror()))
       .help("install the CUDA toolkit or the package nvidia-cuda-nvrtc, or set TEGULA_NVRTC_PATH");

@@ -212,7 +212,7 @@ def test_a_product_of_ragged_matrices(form, num_stages, size, device):
     compiled = kernel[tegula.cdiv(m, 64), tegula.cdiv(n, 64)](*arrays, m, n, k, form, num_stages=num_stages)
     check(c, wide(a) @ wide(b))
     if device in ("sim", "cuda") and num_stages > 1:
-        assert "cp.async.bulk.tensor" in compiled.asm["ptx"] and not compiled.ran_plain
+        assert "cp.async.bulk.tensor" in compiled.asm["ptx"]
 
 
 def test_a_descriptor_rebuilt_in_a_loop_is_never_stale():

@@ -1,5 +1,7 @@
 """Matrix products. Operands are small whole numbers, so every order of summation gives the same result."""
 
+import re
+
 import numpy as np
 
 import tegula
@@ -305,7 +307,7 @@ def test_what_follows_a_product(form, m, n, num_warps, dtype):
 
 @cases(terms=[0, 32, 48, 64, 128], m=[16, 64])
 def test_a_limit_on_imprecise_accumulation_keeps_small_terms_beside_a_large_sum(terms, m):
-    """Hopper's tensor core keeps 14 bits of an fp8 sum, so beside 2**20 it would drop every one of these products."""
+    """Hopper's tensor core keeps fewer bits of an fp8 sum than these need."""
 
     @tegula.jit
     def kernel(A, B, C, count, M: tl.constexpr, TERMS: tl.constexpr):
@@ -316,7 +318,8 @@ def test_a_limit_on_imprecise_accumulation_keeps_small_terms_beside_a_large_sum(
         write(C, total)
 
     a, b, c = whole((3, m, 128), f8e5), whole((3, 32, 128), f8e5), blank((m, 32), f32)
-    kernel[(1,)](a, b, c, 3, m, terms)
+    accumulators = re.findall(r"= dot \S+ \S+ (%\w+)", kernel[(1,)](a, b, c, 3, m, terms).asm["tile"])
+    assert len(accumulators) == (4 if terms < 64 else 128 // terms) and len(set(accumulators)) == 1  # all start at zero
     check(c, 2**20 + (wide(a) @ wide(b).swapaxes(1, 2)).sum(0))
 
 

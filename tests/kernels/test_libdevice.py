@@ -1,5 +1,7 @@
 """NVIDIA's maths library: the host's stand-ins, and NVRTC's routines once they are inlined."""
 
+import glob
+import os
 import re
 import shutil
 import subprocess
@@ -11,6 +13,7 @@ import pytest
 import tegula
 import tegula.language as tl
 from tegula.language.extra import libdevice
+from tegula.runtime.compiled import tool_folders
 
 from .arrays import blank, check, f32, f64, i32, i64, rng, whole
 from .cases import cases
@@ -90,7 +93,7 @@ def kernel(X):
 
 x = np.ones(1)
 kernel[(1,)](x, num_warps=WARPS)
-print(x[0])
+print(x[0], *{line.split()[-1] for line in open("/proc/self/maps") if "libnvrtc" in line})
 """
 
 
@@ -102,7 +105,11 @@ def test_the_disk_keeps_a_routine_and_nvrtc_is_named_when_it_is_missed(tmp_path,
         return done.stdout + done.stderr
 
     monkeypatch.setenv("TEGULA_CACHE_DIR", str(tmp_path))
-    assert run(1).startswith("1.71828")
+    for packaged in (path for folder in tool_folders() for path in glob.glob(f"{folder}/libnvrtc.so.*")):
+        monkeypatch.setenv("TEGULA_NVRTC_PATH", packaged)
+    result, *libraries = run(1).split()
+    assert result.startswith("1.71828")
+    assert len(set(map(os.path.dirname, libraries))) == 1  # a package's NVRTC needs no file of the toolkit
     monkeypatch.setenv("TEGULA_NVRTC_PATH", str(tmp_path / "absent.so"))
     assert run(2).startswith("1.71828")
     (stored,) = (tmp_path / "libdevice").iterdir()
