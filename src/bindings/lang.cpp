@@ -89,7 +89,9 @@ std::string read(Build&, nb::handle object, As<std::string>) {
   if (object.is_none()) return {};
   const nb::object plain = PyUnicode_Check(object.ptr()) ? nb::borrow(object) : unwrapped(object);
   if (!PyUnicode_Check(plain.ptr())) reject("a string", object);
-  return nb::cast<std::string>(plain);
+  std::string text;
+  if (!nb::try_cast(plain, text)) reject("a string that UTF-8 can encode", object);
+  return text;
 }
 
 Type read(Build&, nb::handle object, As<Type>) {

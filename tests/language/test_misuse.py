@@ -166,6 +166,9 @@ MISUSES = {
         ("tl.inline_asm_elementwise('', '=r,r', [i8], tl.int8, True, 2**63 - 1)", "a pack from 1 to 1024"),
         ("tl.device_print(f32)", "tl.device_print expects a string"),
         ("tl.device_print('\\u00e9')", "ASCII"),
+        ("tl.device_print('\\ud800')", "a string that UTF-8 can encode"),
+        ("raise ValueError('\\ud800')", "the kernel raises ValueError"),
+        ("tl.topk(i8, '\\ud800')", "\\ud800"),
         ("tl.static_assert(n > 0)", "a compile-time condition"),
     ],
     "control flow": [

@@ -45,10 +45,10 @@ def _explain(error: Exception, interpreter: Interpreter) -> CompilationError:
     """The interpreter still stands where the error happened."""
     if isinstance(error, CompilationError):
         kind, report = type(error), str(error)
-    elif isinstance(error, Misuse):
-        kind, report = error.kind, interpreter.builder.place.describe("error", str(error))
     else:
-        kind, report = CompilationError, interpreter.builder.place.describe("error", f"{type(error).__name__}: {error}")
+        kind = error.kind if isinstance(error, Misuse) else CompilationError
+        message = str(error) if isinstance(error, Misuse) else f"{type(error).__name__}: {error}"
+        report = interpreter.builder.place.describe("error", message.encode(errors="backslashreplace").decode())
 
     lines = report.splitlines()
     if len(lines) > _MAX_REPORT_LINES:
