@@ -1,6 +1,6 @@
 """Compare Tegula with Triton bit for bit, on every elementwise operation and cast, Philox and libdevice.
 
-    python differential.py [--device cuda|sim|cpu] [--only REGEX] [--save FILE.npz]
+    python differential.py [--device cuda|sim] [--only REGEX] [--save FILE.npz]
     python differential.py --load FILE.npz
 
 Both compile the same source. With `cuda`, both run on the GPU; otherwise Triton's PTX runs on the simulator, and no GPU
@@ -300,7 +300,7 @@ class Report:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--device", choices=["cuda", "sim", "cpu"], help="default: cuda with a GPU, and else sim")
+    parser.add_argument("--device", choices=["cuda", "sim"], help="default: cuda with a GPU, and else sim")
     parser.add_argument("--only", default="", help="a pattern to search for in texts such as 'x + y [float16]'")
     parser.add_argument("--seconds", type=float, default=3600, help="report what has finished after so long")
     parser.add_argument("--lines", type=int, default=MOST_LINES, help="the most unknown differences to show")
