@@ -1,6 +1,8 @@
 """Each misuse is an error at the user's line, with a caret under the culprit and the chain of calls."""
 
+import functools
 import re
+import sys
 import textwrap
 
 import pytest
@@ -311,7 +313,10 @@ def test_all_returns_have_one_type(ending, message):
     assert "the returned value" in report and message in report and "k.py:10:5: note: called from here" in report
 
 
-def test_endless_recursion_gives_a_short_report():
+@pytest.mark.parametrize("python_limit", [500, 3000])
+def test_endless_recursion_gives_a_short_report(python_limit, request):
+    request.addfinalizer(functools.partial(sys.setrecursionlimit, sys.getrecursionlimit()))
+    sys.setrecursionlimit(python_limit)
     report = error_of("""
         @tegula.jit
         def kernel(p, n):

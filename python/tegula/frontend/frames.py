@@ -44,7 +44,7 @@ class OpenBranch(NamedTuple):
 
 class Frame:
     def __init__(self, function: DeviceFunction, caller: Frame | None, call_place: Any, names: Names) -> None:
-        self.function, self.call_place = function, call_place
+        self.function, self.caller, self.call_place = function, caller, call_place
         self.names, self.exits = names, ONLY_LIVE
         names[EXIT] = LIVE
         self.open_branches: list[OpenBranch] = []
@@ -55,6 +55,12 @@ class Frame:
         self.library_entry: str | None = None
         if function.is_library:
             self.library_entry = (caller and caller.library_entry) or function.__name__
+
+    def is_recursive(self) -> bool:
+        outer = self.caller
+        while outer and outer.function is not self.function:
+            outer = outer.caller
+        return outer is not None
 
     @property
     def path(self) -> Path:

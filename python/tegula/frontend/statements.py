@@ -40,6 +40,11 @@ def _bind(name: str, signature: ast.arguments, defaults: Names, args: Sequence[A
     return names
 
 
+def _too_deep(frame: Frame) -> Misuse:
+    advice = "recursion must end on a condition that is known at compile time"
+    return Misuse(f"calls are nested more than {frame.depth - 1} deep", advice)
+
+
 class Interpreter(Loops):
     def run_kernel(self) -> None:
         self.run_function(self.frame.function.source.tree)
@@ -58,13 +63,18 @@ class Interpreter(Loops):
     def call(self, frame: Frame, node: ast.FunctionDef | ast.Lambda) -> Any:
         """After an error, the frame and the place stay as they were, for the report."""
         if frame.depth > MAX_CALL_DEPTH:
-            advice = "recursion must end on a condition that is known at compile time"
-            raise Misuse(f"calls are nested more than {MAX_CALL_DEPTH} deep", advice)
+            raise _too_deep(frame)
         builder, caller = self.builder, self.frame
         was_checked = builder.checks_overflow
         builder.checks_overflow = was_checked and not frame.function.is_library
         self.frame = frame
-        result = self.run_function(node)
+        try:
+            result = self.run_function(node)
+        except RecursionError:  # Python's own limit may come before ours
+            if not frame.is_recursive():
+                raise
+            self.frame, builder.place = caller, frame.call_place
+            raise _too_deep(frame) from None
         self.frame, builder.place, builder.checks_overflow = caller, frame.call_place, was_checked
         return result
 
