@@ -30,7 +30,7 @@ CONFIGURE := $(CMAKE) -B build -DTEGULA_PRECOMPILE=ON $(BUILD_OPTIONS)
 .venv/test: .venv/base
 	if [ ! -e /usr/include/gtest ] && [ $$(id -u) = 0 ] && command -v apt-get >/dev/null; then \
 	  apt-get update -qq && apt-get install -y -qq libgtest-dev; fi
-	$(PIP) pytest hypothesis ml_dtypes
+	$(PIP) 'pytest>=9' hypothesis ml_dtypes
 	touch $@
 
 # These are pinned, since each version has its own opinions.

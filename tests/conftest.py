@@ -3,6 +3,8 @@
 import functools
 import glob
 import shutil
+import signal
+import threading
 
 import pytest
 
@@ -77,3 +79,14 @@ def device(request, monkeypatch):
     """Runs the test once on each executor, by sending kernels with host arrays there."""
     monkeypatch.setenv("TEGULA_DEVICE", request.param)
     return request.param
+
+
+@pytest.fixture
+def ctrl_c():
+    """A timer that presses Ctrl-C soon after it is started. It fires only if the GIL is free."""
+    # A shell starts its background jobs with the signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    timer = threading.Timer(0.2, signal.raise_signal, [signal.SIGINT])
+    yield timer
+    timer.cancel()
+    signal.signal(signal.SIGINT, before)

@@ -2,7 +2,6 @@
 
 import gc
 import pickle
-import signal
 import threading
 import weakref
 
@@ -167,7 +166,7 @@ def test_threads_compile_and_launch_at_once(device):
 
 
 @pytest.mark.devices("cpu", "sim")
-def test_ctrl_c_stops_a_kernel_that_never_ends(device):
+def test_ctrl_c_stops_a_kernel_that_never_ends(device, ctrl_c):
     @tegula.jit
     def spin(Out):
         while tl.atomic_add(Out, 2) != 1:
@@ -175,14 +174,9 @@ def test_ctrl_c_stops_a_kernel_that_never_ends(device):
 
     out = counter()
     spin.warmup(out, grid=(1,))
-    timer = threading.Timer(0.2, signal.raise_signal, [signal.SIGINT])  # it fires only if the GIL is free
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            timer.start()
-            spin[(1,)](out)
-    finally:
-        signal.signal(signal.SIGINT, before)
+    with pytest.raises(KeyboardInterrupt):
+        ctrl_c.start()
+        spin[(1,)](out)
     assert out[0] > 0
 
 
