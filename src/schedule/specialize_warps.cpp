@@ -32,6 +32,7 @@ struct Load {
 struct Ring {
   Value* barriers;
   Values buffers;
+  bool isReadByThreads;  // then TMA needs a fence before it overwrites a slot
   std::vector<const Block*> users;
 };
 
@@ -122,16 +123,17 @@ class Specializer {
 
   Ring& ringFor(std::span<const Load> group) {
     const Block& block = *group[0].slot->block();
+    const bool isReadByThreads = std::ranges::any_of(group, &Load::isReadByThreads);
     const auto isFree = [&](const Ring& ring) {
       const auto overlaps = [&](const Block* user) { return encloses(*user, block) || encloses(block, *user); };
       return std::ranges::equal(ring.buffers, group, {}, &Value::type, &Load::type) &&
-             std::ranges::none_of(ring.users, overlaps);
+             ring.isReadByThreads == isReadByThreads && std::ranges::none_of(ring.users, overlaps);
     };
     auto ring = std::ranges::find_if(rings_, isFree);
     if (ring == rings_.end()) {
       Type barriers = Type{DType::U64, {2}}.withLayout(rowMajor({2}));
       barriers.slots = group[0].type.slots;
-      ring = rings_.insert(ring, {Builder::before(*roles_).value(Opcode::Ring, {}, barriers)});
+      ring = rings_.insert(ring, {Builder::before(*roles_).value(Opcode::Ring, {}, barriers), {}, isReadByThreads});
       for (const Load& load : group) ring->buffers.push_back(allocationOf(load.slot));
     }
     ring->users.push_back(&block);
@@ -149,7 +151,7 @@ class Specializer {
 
     Builder producer = Builder::before(*group.back().produced);
     Value* writing = producer.value(Opcode::RingAcquire, operands, {DType::I32});
-    if (std::ranges::any_of(group, &Load::isReadByThreads)) producer.op(Opcode::ProxyFence, {});
+    if (ring.isReadByThreads) producer.op(Opcode::ProxyFence, {});
     for (size_t i = 0; i < group.size(); ++i) {
       group[i].slot->def()->setOperands({ring.buffers[i], reading});
       for (Op* alias : group[i].aliases) alias->moveBefore(first);
