@@ -75,6 +75,7 @@ constexpr Pass kGpuPasses[] = {
     {"stage-operands",   onSchedule<stageOperands>,   kRequired},
     {"order-programs",   [](Job& job) { prints(job.function) ? void() : orderPrograms(job.function, *job.schedule); }},
     {"specialize-warps", onSchedule<specializeWarps>, kRequired},
+    {"stage-stores",     onSchedule<stageStores>,     kRequired},
     {"pipeline-loops",   onSchedule<pipelineLoops>},               // takes the loads that the producer did not
     {"assign-layouts",   onSchedule<assignLayouts>,   kRequired},
     {"choose-widths",    onSchedule<chooseWidths>,    kRequired},

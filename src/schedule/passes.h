@@ -38,6 +38,7 @@ void storeByTma(Function& function, Schedule& schedule);  // likewise
 void stageOperands(Function& function, Schedule& schedule);
 void orderPrograms(Function& function, Schedule& schedule);
 void specializeWarps(Function& function, Schedule& schedule);
+void stageStores(Function& function, Schedule& schedule);
 void pipelineLoops(Function& function, Schedule& schedule);
 void assignLayouts(Function& function, Schedule& schedule);
 void chooseWidths(Function& function, Schedule& schedule);

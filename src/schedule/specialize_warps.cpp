@@ -72,7 +72,6 @@ class Specializer {
       connect(std::span(loads_).subspan(i, end - i));
       i = end;
     }
-    stageStores();
     stripProducer();
     removeDeadCode(function_);
   }
@@ -162,24 +161,6 @@ class Specializer {
       producer.op(Opcode::CopyIn, copied, {}, window.attrs()).loc = window.loc;
     }
     producer.op(Opcode::RingPublish, operands);
-  }
-
-  // Each warp has its own part of one buffer, which all stores pass through.
-  void stageStores() {
-    Value* staging = nullptr;
-    for (Op* store : roles_->region(0).walk()) {
-      if (!store->is(Opcode::StoreWindow)) continue;
-      if (!staging) {
-        const Shape bytes{schedule_.numWarps, 2 * kWarpBoxBytes};
-        staging = Builder::before(*roles_).value(Opcode::Alloc, {},
-                                                 Type{DType::U8, bytes, false, 1}.withLayout(rowMajor(bytes)));
-        Builder::before(roles_->region(0).yield()).op(Opcode::CopyOutWait, {staging});
-      }
-      Values operands = store->operands();
-      operands.insert(operands.begin() + 1, staging);
-      store->opcode = Opcode::CopyOut;
-      store->setOperands(operands);
-    }
   }
 
   // Nothing that the producer needs depends on what goes here, so the stand-ins for its results are dead.
