@@ -32,7 +32,7 @@ def run(launch, seed):
     rng, arrays = np.random.default_rng(seed), []
 
     def new(size, dtype, low, high):
-        arrays.append(rng.integers(low, high, size, np.int16, endpoint=True).astype(dtype))
+        arrays.append(rng.integers(low, high, size, np.int32, endpoint=True).astype(dtype))
         return arrays[-1]
 
     launch(new)

@@ -40,10 +40,10 @@ def origin_at(source, scope, size, moves, may_overlap):
     """A store's tiles must not partly overlap from trip to trip: only the accesses of one trip are kept in order."""
     rng, index = source.rng, scope.index
     others = [scalar for scalar in scope.scalars if scalar is not index and scalar.most * size <= 1024 * scalar.unit]
-    picked = rng.sample(others, min(len(others), source.usually(int(not moves or index is None), 0, 1, 2)))
-    step = source.usually(size, size, 16 if may_overlap else size, 2 * size)
+    picked = rng.sample(others, min(len(others), source.spelling.usually(int(not moves or index is None), 0, 1, 2)))
+    step = source.spelling.usually(size, size, 16 if may_overlap else size, 2 * size)
     terms = [(scalar, max(step // scalar.unit, 1)) for scalar in picked]
-    shift = source.pick(16, -16, -size, 1, -3, 8) if source.odd(0.25) else 0
+    shift = source.pick(16, -16, -size, 1, -3, 8) if source.spelling.odd(0.25) else 0
     fixed = " + ".join([f"{scalar.text} * {factor}" for scalar, factor in terms] + [str(shift)] * (shift != 0)) or "0"
     most = sum(scalar.most * factor for scalar, factor in terms) + shift
     factor = max(step // index.unit, 1) if moves and index and index.most <= 32 * index.unit else 0
@@ -56,16 +56,16 @@ def new_matrix(source, dtype, origins, shape, batch, prefix):
     extents = [max(origin.most, 0) + size for origin, size in zip(origins, shape)]
     for axis, size in enumerate(shape):
         if source.chance(0.4):
-            cut = source.rng.randrange(size + size // 2 if source.odd() else size)
-            extents[axis] = max(extents[axis] - (cut if axis == 0 or source.odd() else cut // 16 * 16), 1)
-    unit = source.pick(1, 4, 8) if source.odd(0.4) else 16
+            cut = source.rng.randrange(size + size // 2 if source.spelling.odd() else size)
+            extents[axis] = max(extents[axis] - (cut if axis == 0 or source.spelling.odd() else cut // 16 * 16), 1)
+    unit = source.pick(1, 4, 8) if source.spelling.odd(0.4) else 16
     pitch = -(-extents[1] // unit) * unit + source.pick(0, 0, 16)
-    plane = pitch * extents[0] + source.usually(0, 16, pitch)
-    shift = source.pick(1, 4, 8) if source.odd(0.15) else 0
+    plane = pitch * extents[0] + source.spelling.usually(0, 16, pitch)
+    shift = source.pick(1, 4, 8) if source.spelling.odd(0.15) else 0
     size = (batch.most * plane if batch else 0) + (extents[0] - 1) * pitch + extents[1]
     pointer = source.array(prefix, size, dtype, -2, 2, shift)
     numbers = zip(["rows", "cols", "pitch", "plane"], [*extents, pitch, plane if batch else None])
-    texts = tuple(str(n) if n is None or source.odd(0.5) else source.argument(name, n) for name, n in numbers)
+    texts = tuple(str(n) if n is None or source.spelling.odd(0.5) else source.argument(name, n) for name, n in numbers)
     is_aligned = all(n * dtype.bytes % 16 == 0 for n in (pitch, plane, shift))
     return Matrix(pointer, dtype, batch, tuple(extents), pitch, plane, is_aligned, texts)
 
@@ -91,7 +91,11 @@ class Access:
             text = f"tl.load({block}, boundary_check={checked}" + ", padding_option='zero'" * bool(checked) + ")"
         else:
             pointers, mask = self._pointers(swapped, is_load=True)
-            text = f"tl.load({pointers}, {mask}, {source.usually(0.0, 0.0, 1.0)})" if mask else f"tl.load({pointers})"
+            text = (
+                f"tl.load({pointers}, {mask}, {source.spelling.usually(0.0, 0.0, 1.0)})"
+                if mask
+                else f"tl.load({pointers})"
+            )
         return text + ".T" * (self.flipped and not swapped)
 
     def store(self, value):
@@ -176,11 +180,11 @@ class Access:
             index, tests = self._axis(axis, steps, is_load)
             indices.append(f"({index}){spread}")
             masks += [f"({test}){spread}" for test in tests]
-        if source.odd(0.3):
+        if source.spelling.odd(0.3):
             masks.append(f"({source.condition(self.scope)})")
-        if source.odd(0.15):
+        if source.spelling.odd(0.15):
             masks.append(f"(tl.arange(0, {self.shape[swapped]})[:, None] % 4 != 1)")
-        rows = indices[0] + ".to(tl.int64)" * source.odd(0.5)
+        rows = indices[0] + ".to(tl.int64)" * source.spelling.odd(0.5)
         offsets = f"{rows} * {pitch} + {indices[1]}"
         text = f"{self._base()} + {source.pick(offsets, f'({offsets})')}"
         pointers = source.let("at", text, self.outside if steps else self.scope)
@@ -194,13 +198,13 @@ class Access:
         bound, lanes = self.matrix.texts[axis], f"tl.arange(0, {size})"
         index = f"{origin.text} + {lanes}".removeprefix("0 + ")
         if is_load and origin.least >= 0 and not (steps and steps[axis]):
-            if source.odd(0.2 if axis else 0.5):
+            if source.spelling.odd(0.2 if axis else 0.5):
                 table = source.array("Index", origin.most + size, I32, 0, self.matrix.extents[axis] - 1)
                 return f"tl.load({table} + {index})", []
             if source.chance(0.12):
                 return f"({index}) % {bound}" if source.chance(0.7) else f"tl.minimum({index}, {bound} - 1)", []
         tests = [f"{index} >= 0"] * (origin.least < 0)
-        if source.odd(0.4):
+        if source.spelling.odd(0.4):
             extent = self.matrix.extents[axis]
             bound = source.loaded(max(extent - 2 * size, 0), extent, self.scope.scalars[0])
         if self._leaves(axis) or bound != self.matrix.texts[axis] or source.chance(0.3):

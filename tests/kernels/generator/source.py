@@ -54,19 +54,9 @@ def words(lines):
     return set(re.findall(r"\w+", " ".join(lines)))
 
 
-class Source:
-    def __init__(self, seed):
-        self.rng = random.Random(seed)
-        # Some kernels are nearly as plain as a benchmark's, so that they take the fastest paths.
-        self.oddness = self.pick(0.05, 0.1, 0.2, 0.35, 0.5)
-        self.scopes = [Scope([])]
-        self.arguments = {}  # by parameter
-        self.arrays = {}  # the text that makes each
-        self._counts = collections.Counter()
-
-    @property
-    def here(self):
-        return self.scopes[-1]
+class Dice:
+    def __init__(self, rng, *oddnesses):
+        self.rng, self.oddness = rng, rng.choice(oddnesses)
 
     def pick(self, *choices):
         return self.rng.choice(choices)
@@ -79,6 +69,21 @@ class Source:
 
     def usually(self, plain, *others):
         return self.pick(*others) if self.odd() else plain
+
+
+class Source(Dice):
+    def __init__(self, seed):
+        super().__init__(random.Random(seed), 0.05, 0.2, 0.35, 0.5, 0.6)
+        # Accesses have their own dice, so that plain ones, which take the fastest paths, meet odd control flow.
+        self.spelling = Dice(self.rng, 0, 0.05, 0.1, 0.25, 0.5)
+        self.scopes = [Scope([])]
+        self.arguments = {}  # by parameter
+        self.arrays = {}  # the text that makes each
+        self._counts = collections.Counter()
+
+    @property
+    def here(self):
+        return self.scopes[-1]
 
     def name(self, prefix):
         self._counts[prefix] += 1
