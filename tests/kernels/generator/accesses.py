@@ -124,10 +124,13 @@ class Access:
 
     def _base(self):
         matrix = self.matrix
+        pointer = matrix.pointer
+        if pointer.startswith("In") and self.source.spelling.odd(0.1):
+            pointer = f"{pointer}.to(tl.int64).to({pointer}.dtype)"
         if not matrix.batch:
-            return matrix.pointer
+            return pointer
         batch = self.source.pick(matrix.batch.text, f"tl.cast({matrix.batch.text}, tl.int64)")
-        return f"{matrix.pointer} + {batch} * {matrix.texts[3]}"
+        return f"{pointer} + {batch} * {matrix.texts[3]}"
 
     def _leaves(self, axis):
         return self.origins[axis].most + self.shape[axis] > self.matrix.extents[axis]

@@ -22,11 +22,14 @@ class Writer(Source):
         super().__init__(seed)
         self.dtype = self.pick(F16, F16, F16, F16, BF16, BF16, F8E4, F8E5, I8, F32, F64 if self.odd() else F32)
         self.wide = {I8: I32, F64: F64}.get(self.dtype, F32)
-        self.grid = self.pick((1,), (3,), (5,), (2, 2), (1, 3), (2, 1, 2))
+        self.grid = self.pick((1,), (3,), (5,), (9,), (2, 2), (1, 3), (3, 3), (2, 1, 2), (2, 2, 2))
         self.num_warps = self.pick(1, 2, 16) if self.odd(0.7) else self.pick(4, 8)
         self.m = self.pick(16, 32) if self.odd(0.5) or self.dtype == F64 else self.pick(64, 64, 128, 128, 256)
         self.n, self.k = self.pick(16, 32, 64, 64, 128, 256), self.pick(16, 32, 64, 64, 128)
-        if self.chance(0.06):
+        self.attends = self.chance(0.25)
+        if self.attends and self.dtype != F64 and self.chance(0.6):
+            self.num_warps, self.m = 8, 128  # two warpgroups, each with rows of its own
+        if self.chance(0.03):
             self.grid, self.m, self.n, self.k = self.pick(*CROWDED_GRIDS), 64, self.pick(16, 32), 16
         if self.dtype.bytes == 1:
             self.n, self.k = max(self.n, 32), max(self.k, 32)
@@ -62,13 +65,29 @@ class Writer(Source):
         self.here.add(f"me = {text}")
         self.me = Scalar("me", math.prod(self.grid) - 1)
         self.here.scalars += [self.me, *self.ids]
-        if self.chance(0.5) or self.me.most > 8:
+        if self.chance(0.5) or self.me.most > 16:
             self.derive_scalar(self.me)
 
     def derive_scalar(self, of):
         divisor = self.argument("divisor", 3)
         text = self.pick(f"{of.text} % {divisor}", f"{of.text} // 2 % 3", f"min({of.text}, 2)", None)
         self.here.scalars.append(Scalar(self.let("s", text or self.loaded(0, 2, of)), 2))
+
+    def hidden_scalar(self):
+        """One that a producer cannot work out for itself, or only by following the loops."""
+        form = self.pick("reduced", "counted", "stored", "carried")
+        if form == "reduced":
+            text = f"tl.max({self.pick(*self.wide_tiles()).text}).to(tl.int32) & 255"
+        elif form == "carried":
+            text = self.let("state", "me", self.scopes[0])
+            self.here.add(f"{text} = ({text} * 5 + 1) % 7")
+        else:
+            counter = f"{self.array('Counter', self.me.most + 1, I32, 0, 2)} + me"
+            text = f"tl.atomic_add({counter}, 1, sem='relaxed')"
+            if form == "stored":
+                self.here.add(f"tl.store({counter}, tl.load({counter}) + 1)")
+                text = f"tl.load({counter})"
+        self.here.scalars.append(Scalar(self.let("s", f"({text}) % 3"), 2))
 
     def shape(self):
         return self.usually((self.m, self.pick(self.n, self.k)), (self.n, self.m), (self.k, self.n), (self.n, self.k))
@@ -111,12 +130,14 @@ class Writer(Source):
             scope.last_lines += [f"{name} += {unit}"] * (form == "while")
             if self.odd(0.5):
                 self.derive_scalar(index)
+            if self.odd(0.3):
+                self.hidden_scalar()
             body()
         self.runs //= most
 
     def dot_loop(self):
         def body():
-            steps = [self.pick(self.accumulate, self.accumulate, self.accumulate, self.attend)]
+            steps = [self.attend if self.chance(0.9 if self.attends else 0.1) else self.accumulate]
             steps += [self.step for _ in range(3) if self.odd()]
             self.rng.shuffle(steps)
             for step in steps:
@@ -134,7 +155,7 @@ class Writer(Source):
                 step()
             self.store(self.sums[0])
 
-        if len(self.grid) > 1 or self.runs > 8 or self.chance(0.4):
+        if len(self.grid) > 1 or self.runs > 9 or self.chance(0.4):
             return self.loop(self.pick(2, 3), body)
         name, tiles = self.name("tile"), self.rng.randint(1, 3 * self.grid[0])
         option = self.pick("", ", flatten=True", ", warp_specialize=True")
@@ -156,6 +177,7 @@ class Writer(Source):
 
     def step(self):
         steps = [self.rescale, self.mix, self.mix, self.exchange, self.store, self.store, self.update, self.add_loaded]
+        steps += [self.add_vector] * 3 + [self.hidden_scalar]
         steps += [self.accumulate] * 4 * (self.dots < 3) + [self.attend] * (self.dots < 2)
         steps += [self.branch] * 3 * (len(self.scopes) < 4) + [lambda: self.here.add("tl.debug_barrier()")] * self.odd()
         self.pick(*steps)()
@@ -193,6 +215,8 @@ class Writer(Source):
             self.here.add(f"{acc.text} = {self.dot(acc.shape, start[form])}")
         elif form == "transposed" and min(acc.shape) >= 16:
             self.here.add(f"{acc.text} += {self.product(acc.shape[::-1]).text}.T")
+        elif self.odd(0.5):
+            self.here.add(f"{acc.text} += {self.product(acc.shape).text} * {self.load_vector(acc.shape, 1)}")
         else:
             operator = {"subtract": "-=", "replace": "="}.get(form, "+=")
             self.here.add(f"{acc.text} {operator} {self.product(acc.shape).text}")
@@ -220,7 +244,7 @@ class Writer(Source):
 
     def operand(self, shape, dtype, depth_axis):
         form = self.usually(
-            "load", "again", "again", "outside", "outside", "computed", "chained", "sum", "carried", "either"
+            "load", "again", "again", "outside", "outside", "computed", "chained", "sum", "carried", "either", "packed"
         )
         known = [tile for scope in self.scopes for tile in scope.operands if tile.dtype == dtype]
         if form == "again" and (text := self.find(known, shape)):
@@ -229,12 +253,17 @@ class Writer(Source):
             return self.load(shape, dtype, depth_axis, self.pick(*self.scopes[:-1] or self.scopes))
         if form == "sum" and (text := self.find(self.wide_tiles(), shape)):
             return Tile(self.let("x", f"{self.small(text)}.to({dtype.text})"), shape, dtype)
+        if form == "packed":
+            word = self.load(shape, self.pick(I8, I32), depth_axis, self.here)
+            self.operand_bytes += math.prod(shape) * word.dtype.bytes
+            return Tile(self.let("x", f"({word.text} >> 1 & 3).to({self.wide.text}).to({dtype.text})"), shape, dtype)
         if form == "chained" and self.dots < 2:
             self.dots += 1
             return Tile(self.let("x", f"{self.small(self.product(shape).text)}.to({dtype.text})"), shape, dtype)
         tile = self.load(shape, dtype, depth_axis, self.here)
         if form == "computed":
-            return tile._replace(text=self.let("x", f"(1 - {tile.text}.to({self.wide.text})).to({dtype.text})"))
+            term = self.pick("1", self.load_vector(shape, 1))
+            return tile._replace(text=self.let("x", f"({term} - {tile.text}.to({self.wide.text})).to({dtype.text})"))
         if form == "carried":
             late = self.let("late", f"tl.full({shape}, 1, {self.wide.text}).to({dtype.text})", self.scopes[0])
             self.carried.append(tile._replace(text=late))
@@ -297,7 +326,7 @@ class Writer(Source):
             shape, origins = shape[::-1], origins[::-1]
         fitting = [m for m in pool if m.dtype == dtype and (not m.batch or m.batch in scope.scalars)]
         if not fitting or not self.chance(0.3 if prefix == "In" else 0.7):
-            if prefix != "In" and self.me.most > 8:
+            if prefix != "In" and self.me.most > 16:
                 origins = [origin if origin.most <= 64 else Origin("0", 0) for origin in origins]
             fitting = [new_matrix(self, dtype, origins, shape, batch, prefix)]
             pool += fitting
@@ -319,6 +348,21 @@ class Writer(Source):
             access = self.access(shape, dtype, depth_axis, scope, self.inputs, batch, "In")
         scope.operands.append(Tile(self.let("x", access.load(), scope), shape, dtype))
         return scope.operands[-1]
+
+    def load_vector(self, shape, most):
+        """A row or a column for a tile of this shape, as scales and biases are."""
+        axis = self.pick(0, 1)
+        origin, size = origin_at(self, self.here, shape[axis], True, True), shape[axis]
+        length = max(origin.most + size - origin.least - self.pick(0, 0, 5, 16), 1)
+        index = f"{origin.text} - {origin.least} + tl.arange(0, {size})"
+        array = self.array("In", length, self.pick(self.wide, self.dtype), -most, most)
+        is_whole = length == origin.most + size - origin.least
+        mask = "" if is_whole else f", {index} < {self.argument('length', length)}, 0.0"
+        return f"tl.expand_dims(tl.load({array} + {index}{mask}).to({self.wide.text}), {1 - axis})"
+
+    def add_vector(self):
+        acc = self.pick(*self.sums)
+        self.here.add(f"{acc.text} += {self.load_vector(acc.shape, 2)}")
 
     def add_loaded(self):
         acc = self.pick(*self.sums)
