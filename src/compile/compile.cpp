@@ -23,10 +23,13 @@ struct Job {
   Schedule* schedule = nullptr;  // for the GPU's passes
 };
 
+// A guarded pass is optional, and is left out of the plain variant.
+enum class Need { Optional, Guarded, Required };
+
 struct Pass {
   std::string_view name;
   void (*run)(Job&);
-  bool isRequired = false;
+  Need need = Need::Optional;
 };
 
 template <void (*kRun)(Function&)>
@@ -40,14 +43,11 @@ void onSchedule(Job& job) {
 }
 
 template <void (*kRun)(Function&, LaunchPlan&)>
-void underGuards(Job& job) {
-  if (!job.options.plain) kRun(job.function, job.schedule->plan);
+void onPlan(Job& job) {
+  kRun(job.function, job.schedule->plan);
 }
 
-// A printed line starts with its block's number, which must then be its program's.
-bool prints(const Function& function) { return std::ranges::count(function.walk(), Opcode::Print, &Op::opcode) != 0; }
-
-constexpr bool kRequired = true;
+void onLibdevice(Job& job) { inlineLibdevice(job.function, job.options.installation); }
 
 constexpr Pass kTilePasses[] = {
     {"simplify", onFunction<simplify>},
@@ -67,25 +67,25 @@ constexpr Pass kTilePasses[] = {
 
 // clang-format off
 constexpr Pass kGpuPasses[] = {
-    {"guard-signs",      underGuards<guardSigns>},
-    {"guard-scales",     underGuards<guardScales>},
+    {"guard-signs",      onPlan<guardSigns>,          Need::Guarded},
+    {"guard-scales",     onPlan<guardScales>,         Need::Guarded},
     {"fit-warps",        onSchedule<fitWarps>},
-    {"load-by-tma",      [](Job& job) { job.options.plain ? void() : loadByTma(job.function, *job.schedule); }},
-    {"store-by-tma",     onSchedule<storeByTma>},
-    {"stage-operands",   onSchedule<stageOperands>,   kRequired},
-    {"order-programs",   [](Job& job) { prints(job.function) ? void() : orderPrograms(job.function, *job.schedule); }},
-    {"specialize-warps", onSchedule<specializeWarps>, kRequired},
-    {"stage-stores",     onSchedule<stageStores>,     kRequired},
-    {"pipeline-loops",   onSchedule<pipelineLoops>},               // takes the loads that the producer did not
-    {"assign-layouts",   onSchedule<assignLayouts>,   kRequired},
-    {"choose-widths",    onSchedule<chooseWidths>,    kRequired},
-    {"place-dot-waits",  onSchedule<placeDotWaits>,   kRequired},  // needs every use, conversions too
-    {"allocate-shared",  onSchedule<allocateShared>,  kRequired},  // a buffer lives until its last dot's wait
-    {"insert-barriers",  onSchedule<insertBarriers>,  kRequired},  // needs the buffers' offsets
+    {"load-by-tma",      onSchedule<loadByTma>,       Need::Guarded},
+    {"store-by-tma",     onSchedule<storeByTma>,      Need::Guarded},
+    {"stage-operands",   onSchedule<stageOperands>,   Need::Required},
+    {"order-programs",   onSchedule<orderPrograms>,   Need::Guarded},
+    {"specialize-warps", onSchedule<specializeWarps>, Need::Required},
+    {"stage-stores",     onSchedule<stageStores>,     Need::Required},
+    {"pipeline-loops",   onSchedule<pipelineLoops>},                    // takes the loads that the producer did not
+    {"assign-layouts",   onSchedule<assignLayouts>,   Need::Required},
+    {"choose-widths",    onSchedule<chooseWidths>,    Need::Required},
+    {"place-dot-waits",  onSchedule<placeDotWaits>,   Need::Required},  // needs every use, conversions too
+    {"allocate-shared",  onSchedule<allocateShared>,  Need::Required},  // a buffer lives until its last dot's wait
+    {"insert-barriers",  onSchedule<insertBarriers>,  Need::Required},  // needs the buffers' offsets
     {"take-turns",       onSchedule<takeTurns>},
-    {"divide-registers", onSchedule<divideRegisters>, kRequired},
+    {"divide-registers", onSchedule<divideRegisters>, Need::Required},
     {"merge-bounds",     onFunction<mergeBounds>},
-    {"inline-libdevice", [](Job& job) { inlineLibdevice(job.function, job.options.installation); }, kRequired},
+    {"inline-libdevice", onLibdevice,                 Need::Required},
 };
 // clang-format on
 
@@ -101,7 +101,8 @@ void verifyAfter(const Pass& pass, const Function& function, bool isCertain) {
 
 void runPasses(std::span<const Pass> passes, Job& job) {
   for (const Pass& pass : passes) {
-    if (!pass.isRequired && std::ranges::count(job.options.skipped, pass.name) > 0) continue;
+    if (pass.need != Need::Required && std::ranges::count(job.options.skipped, pass.name) > 0) continue;
+    if (pass.need == Need::Guarded && job.options.plain) continue;
     pass.run(job);
     if (job.options.verifyEachPass) verifyAfter(pass, job.function, true);
   }
@@ -134,6 +135,42 @@ Schedule startSchedule(const Function& function, const Target& target, const Com
   return schedule;
 }
 
+struct Attempt {
+  std::unique_ptr<Function> function;
+  std::unique_ptr<Schedule> schedule;
+
+  int sharedBytes() const { return schedule->plan.sharedBytes; }
+};
+
+// Takes fewer stages, down to `fewestStages`, until the kernel needs at most `budget` bytes of shared memory.
+Attempt scheduleWithin(int budget, int mostStages, int fewestStages, const Function& tile, const Target& target,
+                       const CompileOptions& options) {
+  for (;;) {
+    Attempt attempt{clone(tile), std::make_unique<Schedule>(startSchedule(tile, target, options))};
+    attempt.schedule->stageLimit = mostStages;
+    Job job{*attempt.function, options, attempt.schedule.get()};
+    runPasses(kGpuPasses, job);
+    mostStages = std::min(mostStages, attempt.schedule->deepestRing) - 1;
+    if (attempt.sharedBytes() <= budget || mostStages < fewestStages) return attempt;
+  }
+}
+
+Attempt bestSchedule(const Function& tile, const Target& target, CompileOptions options) {
+  const int limit = target.sharedBytesPerBlock;
+  Attempt attempt = scheduleWithin(limit, kMostStages, 2, tile, target, options);
+  if (attempt.sharedBytes() > limit) {
+    // A producer's buffers live as long as the kernel, while those of cp.async make room for the epilogue.
+    options.skipped.insert(options.skipped.end(), {"load-by-tma", "store-by-tma"});
+    attempt = scheduleWithin(limit, kMostStages, 1, tile, target, options);
+  }
+  if (attempt.sharedBytes() > limit) throw OutOfResources(tile.loc, "shared memory", attempt.sharedBytes(), limit);
+
+  const int half = sharedBytesFor(2, target), stages = attempt.schedule->deepestRing;
+  if (!attempt.schedule->needsSecondBlock || attempt.sharedBytes() <= half || stages <= 2) return attempt;
+  Attempt smaller = scheduleWithin(half, stages - 1, 2, tile, target, options);
+  return std::move(smaller.sharedBytes() <= half ? smaller : attempt);
+}
+
 }  // namespace
 
 void optimize(Function& function, const CompileOptions& options) {
@@ -144,22 +181,9 @@ void optimize(Function& function, const CompileOptions& options) {
 }
 
 GpuProgram lowerForGpu(const Function& tile, const Target& target, const CompileOptions& options) {
-  for (int stageLimit = kMostStages;;) {
-    const std::unique_ptr<Function> function = clone(tile);
-    Schedule schedule = startSchedule(tile, target, options);
-    schedule.stageLimit = stageLimit;
-    Job job{*function, options, &schedule};
-    runPasses(kGpuPasses, job);
-
-    const LaunchPlan& plan = schedule.plan;
-    if (plan.sharedBytes <= target.sharedBytesPerBlock) {
-      return {print(*function), emitPtx(*function, target, plan, schedule.maxRegisters), plan};
-    }
-    if (schedule.deepestRing == 0) {
-      throw OutOfResources(tile.loc, "shared memory", plan.sharedBytes, target.sharedBytesPerBlock);
-    }
-    stageLimit = schedule.deepestRing - 1;
-  }
+  const Attempt best = bestSchedule(tile, target, options);
+  const LaunchPlan& plan = best.schedule->plan;
+  return {print(*best.function), emitPtx(*best.function, target, plan, best.schedule->maxRegisters), plan};
 }
 
 void runPass(std::string_view name, Function& function, const Target& target, const CompileOptions& options) {

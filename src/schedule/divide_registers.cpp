@@ -15,7 +15,6 @@ constexpr int kProducerRegisters = 24;
 constexpr int kRegistersBesideTiles = 48;
 constexpr int kRegistersBesideDot = 32;
 constexpr int kMostRegisters = 248;
-constexpr int kReservedSharedBytes = 1024;  // by the driver, for each block
 constexpr int kMostBlocks = 4;
 
 int roundedDown(int64_t registers) { return int(std::min<int64_t>(registers / 8 * 8, kMostRegisters)); }
@@ -54,8 +53,8 @@ void divideRegisters(Function& function, Schedule& schedule) {
   const bool canReallocate = consumers >= kWarpsPerGroup && schedule.maxRegisters == 0;
   LaunchPlan& plan = schedule.plan;
 
-  int blocks = std::clamp(schedule.target.sharedBytesPerMultiprocessor / (plan.sharedBytes + kReservedSharedBytes), 1,
-                          kMostBlocks);
+  int blocks = kMostBlocks;
+  while (blocks > 1 && plan.sharedBytes > sharedBytesFor(blocks, schedule.target)) --blocks;
   int producers = 1;
   for (;; --blocks) {
     const int alike = registersFor(blocks * (consumers + 1));

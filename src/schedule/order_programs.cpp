@@ -3,8 +3,6 @@
 // Where all programs take equally long, the kernel becomes persistent: each block loops over its share, so that one
 // program's loads overlap the end of the one before. Where a loop grows with the program's first id, as causal
 // attention's does, the hardware deals the programs out, and the longest go first.
-//
-// Programs of such a kernel cannot wait for each other, since it has no barrier and no atomic that orders memory.
 #include <algorithm>
 
 #include "analysis/dead_code.h"
@@ -47,6 +45,12 @@ class Arithmetic {
 
 bool dependsOn(Value* value, const std::function<bool(const Op*)>& isSource) {
   return std::ranges::any_of(dependenciesOf({value}), isSource);
+}
+
+// A `while` may be waiting for an earlier program. A printed line, and inline PTX, take the block for the program.
+bool countsOnItsBlock(const Op* op) {
+  const bool readsBlock = op->is(Opcode::Asm) && op->textAttr("text").find("ctaid") != std::string::npos;
+  return readsBlock || op->is(Opcode::While) || op->is(Opcode::Print);
 }
 
 void guardGrid(const Function& function, LaunchPlan& plan, int axes) {
@@ -107,12 +111,14 @@ void orderPrograms(Function& function, Schedule& schedule) {
   const std::vector<Op*> ops = function.walk();
   const auto has = [&](Opcode opcode) { return std::ranges::count(ops, opcode, &Op::opcode) != 0; };
   if (!has(Opcode::LoadWindow) || schedule.plan.cooperative) return;
+  if (const auto obstacle = std::ranges::find_if(ops, countsOnItsBlock); obstacle != ops.end()) {
+    return schedule.note(**obstacle, "programs stay in the grid's order: this may depend on it");
+  }
 
   const auto varies = [](const Op* op) { return op->is(Opcode::ProgramId) || op->hasAny(Reads); };
   const auto isFirstId = [](const Op* op) { return op->is(Opcode::ProgramId) && op->intAttr("axis") == 0; };
   const Op *uneven = nullptr, *growing = nullptr;
   for (Op* loop : ops) {
-    if (loop->is(Opcode::While)) uneven = loop;
     if (!loop->is(Opcode::For)) continue;
     if (dependsOn(loop->operand(0), varies) || dependsOn(loop->operand(1), varies)) uneven = loop;
     if (dependsOn(loop->operand(1), isFirstId) && !dependsOn(loop->operand(0), varies)) growing = loop;

@@ -12,6 +12,12 @@ class Op;
 
 inline constexpr int kMostStages = 16;
 
+// The most shared memory that each of so many blocks on one multiprocessor can have. The driver keeps 1 KB of each
+// share.
+inline int sharedBytesFor(int blocks, const Target& target) {
+  return target.sharedBytesPerMultiprocessor / blocks - 1024;
+}
+
 // What the passes are given, and the plan that they fill in.
 struct Schedule {
   const Target& target;
@@ -21,6 +27,7 @@ struct Schedule {
   int stageLimit = kMostStages;  // for any loop; lowered until the kernel fits in shared memory
   LaunchPlan plan;
   int deepestRing = 0;
+  bool needsSecondBlock = false;  // on its multiprocessor, to keep the tensor cores busy: worth more than stages
 
   Transfer sharedWrite() const { return target.hasStoreMatrix ? Transfer::Write : Transfer::WriteWithoutMatrices; }
   int stagesOf(const Op& loop) const;

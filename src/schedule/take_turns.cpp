@@ -7,7 +7,8 @@
 //                                  take_turn; dot_async %p, ...
 //                                pass_turn
 //
-// A barrier in the loop would wait for the group that is waiting for its turn, so this runs once those are known.
+// A single warpgroup can only alternate with another block. A barrier in the loop would wait for the group that is
+// waiting for its turn, so this runs once those are known.
 #include <algorithm>
 
 #include "schedule/passes.h"
@@ -18,30 +19,34 @@ namespace {
 
 bool synchronizes(const Op* op) { return op->is(Opcode::Barrier) || op->hasAttr("scratch"); }
 
-bool alternate(Op& loop) {
+// The loop's dots, if there are two and the second waits for arithmetic on the result of the first.
+std::vector<Op*> dependentDots(const Op& loop) {
   std::vector<Op*> dots = loop.region().walk();
-  if (std::ranges::any_of(dots, synchronizes)) return false;
   std::erase_if(dots, [](const Op* op) { return !op->is(Opcode::DotAsync); });
-  if (dots.size() != 2 || dots[0]->parent() != &loop || dots[1]->parent() != &loop) return false;
-  if (!dots[1]->operand(0)->type.isTile() || std::ranges::count(dependenciesOf({dots[1]->operand(0)}), dots[0]) == 0)
-    return false;
+  if (dots.size() != 2 || dots[0]->parent() != &loop || dots[1]->parent() != &loop) return {};
+  return std::ranges::count(dependenciesOf({dots[1]->operand(0)}), dots[0]) != 0 ? dots : std::vector<Op*>{};
+}
 
+void alternate(Op& loop, const std::vector<Op*>& dots) {
   Builder::before(loop).op(Opcode::TakeTurn, {});
   Builder::after(*dots[0]).op(Opcode::PassTurn, {});
   Builder::before(*dots[1]).op(Opcode::TakeTurn, {});
   Builder::after(loop.next()->is(Opcode::DotWait) ? *loop.next() : loop).op(Opcode::PassTurn, {});
-  return true;
 }
 
 }  // namespace
 
 void takeTurns(Function& function, Schedule& schedule) {
   const Op* roles = rolesOf(function);
-  if (!roles || schedule.numWarps != 2 * kWarpsPerGroup) return;
+  if (!roles) return;
   Block& consumer = roles->region(0);
   bool alternates = false;
   for (Op* loop : consumer.walk()) {
-    if (!isInnermostFor(*loop) || !alternate(*loop)) continue;
+    const std::vector<Op*> dots = isInnermostFor(*loop) ? dependentDots(*loop) : std::vector<Op*>{};
+    if (dots.empty()) continue;
+    schedule.needsSecondBlock = schedule.numWarps == kWarpsPerGroup;
+    if (schedule.numWarps != 2 * kWarpsPerGroup || std::ranges::any_of(loop->region().walk(), synchronizes)) continue;
+    alternate(*loop, dots);
     schedule.note(*loop, "two warpgroups take turns at the tensor cores");
     alternates = true;
   }

@@ -130,6 +130,13 @@ def test_attention_keeps_its_weights_in_registers_and_takes_turns():
     assert {"persistent", "two warpgroups take turns at the tensor cores"} <= set(notes(compiled))
 
 
+def test_one_warpgroup_of_attention_gives_up_a_stage_for_a_second_block():
+    arguments = [tl.float16] * 4 + [tl.float32, 4096, 0.1, 128, False, 64, 64]
+    compiled = kernels.attention.warmup(*arguments, grid=(1,), num_warps=4, num_stages=3)
+    assert 2 * (compiled.metadata.shared + 1024) <= 228 * 1024
+    assert "buffer<2 of" in compiled.asm["sched"]
+
+
 def test_causal_attention_starts_its_longest_programs_first():
     assert "the longest programs start first" in notes(attention(causal=True))
 
