@@ -49,6 +49,12 @@ endfunction()
 
 if(TEGULA_PRECOMPILE)
   tegula_header_set(standard_headers)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    # Precompiling changes what GCC inlines, and with that its false alarms inside the standard library.
+    foreach(warning array-bounds free-nonheap-object maybe-uninitialized restrict stringop-overflow stringop-overread)
+      target_compile_options(tegula_flags INTERFACE -Wno-error=${warning})
+    endforeach()
+  endif()
 endif()
 
 # One library for each folder of src/, followed by the folders that it may include.
