@@ -52,6 +52,14 @@ uint64_t flushed(uint64_t bits, Type type) {
   return subnormal ? bits & ~lowMask(mantissaBits) : bits;
 }
 
+// The hardware rounds to the full precision, as if the exponent had no limit, and only then flushes. So it loses a
+// value that the coarser steps of the subnormals would carry up to the least normal number.
+bool isTiny(double value, FloatFormat format, Rounding rounding) {
+  const double leastNormal = decodeFloat(format, 1u << format.mantissaBits);
+  if (!(std::abs(value) < leastNormal)) return false;
+  return std::abs(decodeFloat(format, encodeFloat(format, 2 * value, rounding, false))) < 2 * leastNormal;
+}
+
 }  // namespace
 
 std::optional<Type> typeNamed(std::string_view name) {
@@ -86,6 +94,7 @@ double FloatMode::decodeSlowly(uint64_t bits) const {
 uint64_t FloatMode::encodeSlowly(double value) const {
   if (saturate) value = value > 0 ? std::min(value, 1.0) : 0.0;
   if (relu && value <= 0) value = 0;
+  if (flush && type.kind != F64 && isTiny(value, type.format(), rounding)) value = std::copysign(0.0, value);
   uint64_t bits = std::bit_cast<uint64_t>(value);
   if (type.kind != F64) bits = encodeFloat(type.format(), value, rounding, finite);
   if (type.kind == TF32) bits <<= kTf32Padding;

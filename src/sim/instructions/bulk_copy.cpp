@@ -85,8 +85,10 @@ Box boxOfTensor(Warp& warp, int lane, const GlobalSide& side, bool writing) {
           kBoxAlignment,
           map.fillWithNan != 0 ? kNanFill : uint16_t(0),
           map.type()};
+  // A load stops at the last element of a row, but a store writes all of the 16 bytes that hold it.
+  const int64_t step = writing ? kChunkBytes / elementBytes : 1;
   const int64_t first = std::max<int64_t>(corner[0], 0),
-                end = std::min<int64_t>(corner[0] + map.box[0], int64_t(map.extents[0]));
+                end = std::min(corner[0] + map.box[0], (int64_t(map.extents[0]) + step - 1) / step * step);
   for (int64_t row = 0; row < rows && first < end; ++row) {
     uint64_t address = map.base + first * elementBytes;
     bool inside = true;

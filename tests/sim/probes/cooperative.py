@@ -241,7 +241,7 @@ def memory_probes():
 def box_places(memory, tensor_map, corner):
     """For each element of the box: whether the tensor has it, its index there, and its index in shared memory."""
     index = np.indices(tensor_map.box).reshape(len(corner), -1) + np.array(corner)[:, None]
-    extents = np.array(memory[..., : tensor_map.columns].shape)[:, None]
+    extents = np.array(memory.shape)[:, None]
     inside = ((index >= 0) & (index < extents)).all(0)
     shared = swizzled(np.arange(inside.size) * memory.itemsize, tensor_map.swizzle) // memory.itemsize
     return inside, tuple(index[:, inside]), shared
@@ -269,7 +269,7 @@ def coordinates(corner):
 
 
 def tma_load(note, memory, tensor_map, corner):
-    inside, index, shared = box_places(memory, tensor_map, corner)
+    inside, index, shared = box_places(memory[..., : tensor_map.columns], tensor_map, corner)
     after = np.full(inside.size * memory.itemsize // 2, 0x7FF7 * tensor_map.fill_with_nan, np.uint16).view(memory.dtype)
     after[shared[inside]] = memory[index]
     moves, source = coordinates(corner)
@@ -281,7 +281,10 @@ def tma_load(note, memory, tensor_map, corner):
 
 
 def tma_store(note, memory, tensor_map, corner, adds=False):
-    inside, index, shared = box_places(memory, tensor_map, corner)
+    """A store writes whole pieces of 16 bytes, also where a row ends within one."""
+    step = 16 // memory.itemsize
+    columns = -(-(tensor_map.columns or memory.shape[-1]) // step) * step
+    inside, index, shared = box_places(memory[..., :columns], tensor_map, corner)
     image, after = (noise(inside.size) % 1000).astype(memory.dtype), memory.copy()
     after[index] = image[shared[inside]] + memory[index] * adds
     moves, target = coordinates(corner)

@@ -211,7 +211,9 @@ def rounded(form, value, modifiers):
         value = 0.0
     rounding = next((name for name in modifiers if name in (*ROUNDINGS, "rna")), "rn")
     bits = form.encode(value, rounding, "satfinite" in modifiers)
-    return form.flushed(bits) if "ftz" in modifiers else bits
+    # What is flushed is the value rounded as if the exponent had no limit. Twice it has the full precision.
+    tiny = "ftz" in modifiers and abs(form.decode(form.encode(2 * value, rounding))) < 2.0 ** (form.least_exponent + 1)
+    return bits & form.sign if tiny else bits
 
 
 def floating(mnemonic, function, operands, **options):
