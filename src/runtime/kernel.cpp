@@ -1,5 +1,6 @@
 #include "runtime/kernel.h"
 
+#include <cstdio>
 #include <cstdlib>
 
 #include "cpu/cpu.h"
@@ -42,7 +43,7 @@ struct Kernel::Loaded {
   std::optional<sim::Module> onSimulator;
   std::unique_ptr<Assertions> assertions;  // on `sim`, where the kernel has any
   std::optional<cuda::Module> onGpu;
-  bool byDriver = false;
+  bool byDriver = false, prints = false;
 };
 
 Kernel::Kernel(std::shared_ptr<Function> function, CompileOptions options, Executor executor,
@@ -77,13 +78,15 @@ void Kernel::launch(Grid grid, const Arguments& arguments, cuda::Stream stream, 
   const Variant variant = choose(grid, arguments, maps);
   lastVariant_.store(variant, std::memory_order_relaxed);
   const Loaded& loaded = ready(variant);
+  // The driver prints only when it is waited for, and a caller without arrays or a stream has nothing to wait on.
+  const bool waits = !arguments.hostStorages().empty() || (loaded.prints && !arguments.hasArrays() && !stream);
   try {
     if (loaded.onSimulator) {
       simulate(loaded, grid, arguments, hooks);
-    } else if (arguments.hostStorages().empty()) {
-      loaded.onGpu->launch(grid, arguments.words(), maps, stream);
-    } else {
+    } else if (waits) {
       runOnCopies(loaded, grid, arguments, stream);
+    } else {
+      loaded.onGpu->launch(grid, arguments.words(), maps, stream);
     }
   } catch (const UserError& error) {
     if (loaded.assertions) loaded.assertions->throwIfFailed();
@@ -130,6 +133,7 @@ void Kernel::runOnCopies(const Loaded& loaded, Grid grid, const Arguments& argum
   TEGULA_CHECK(loaded.plan->evaluate(words, grid, maps));  // the copies keep all that a guard may ask of addresses
   loaded.onGpu->launch(grid, words, maps, stream);
   mirror.copyBack(name());
+  if (loaded.prints) std::fflush(stdout);
 }
 
 const Kernel::Loaded& Kernel::ready(Variant variant) {
@@ -156,6 +160,7 @@ void Kernel::loadOnSimulator(Variant variant, Loaded& loaded) {
 void Kernel::loadOnGpu(Variant variant, Loaded& loaded) {
   const std::string& ptx = stages(variant).program().ptx;
   const bool failsSilently = mentions(ptx, kFailureVariable) && !mentions(ptx, kAssertFunction);
+  loaded.prints = mentions(ptx, "vprintf");
   const auto load = [&](const std::string& image) {
     loaded.onGpu.emplace(cuda::gpuAt(executor_.index), image, *loaded.plan);
     if (failsSilently) Assertions::watch(source_->optimized(options_), *loaded.onGpu);
