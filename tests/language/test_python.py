@@ -227,7 +227,7 @@ def test_builds_in_different_threads_do_not_mix():
 def test_importing_and_decorating_load_nothing_heavy(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
-        "import sys, tegula\n@tegula.jit\ndef kernel(): missing()\n"
-        "print(*{'ast', 'inspect', 'numpy', 'torch', 'tegula.frontend.statements'} & set(sys.modules))"
+        "import sys\nbefore = set(sys.modules)\nimport tegula\n@tegula.jit\ndef kernel(): missing()\n"
+        "print(*{'ast', 'inspect', 'numpy', 'torch', 'tegula.frontend.statements'} & (set(sys.modules) - before))"
     )
     assert subprocess.run([sys.executable, script], capture_output=True, text=True, check=True).stdout == "\n"
