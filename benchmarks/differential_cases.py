@@ -192,6 +192,10 @@ def has_no_interval(o: Outcome) -> Any:
     return ~(o.operands[1] > 0) | np.isnan(o.operands[0])
 
 
+def is_one_ulp_away(o: Outcome) -> Any:
+    return np.nextafter(o.ours.astype(o.dtype), o.theirs.astype(o.dtype)) == o.theirs
+
+
 # docs/triton.md explains each of these.
 KNOWN = [
     Known("the bits of a NaN", "", lambda o: (o.ours != o.ours) & (o.theirs != o.theirs)),
@@ -207,6 +211,7 @@ KNOWN = [
         r"^(libdevice\..*float32|libdevice.double2float|tl\.(sin|erf|floor|ceil)\(u\) \[float32)",
         meets_a_subnormal,
     ),
+    Known("libdevice's root is correctly rounded", r"^libdevice\.(sqrt|hypot|norm[34]d)\(.*float32", is_one_ulp_away),
 ]
 
 # The most units in the last place by which results may differ. The first pattern that fits counts; where none does,
