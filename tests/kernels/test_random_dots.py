@@ -21,7 +21,7 @@ IMPORTS = """\
 import tegula
 import tegula.language as tl
 from tegula.tools.tensor_descriptor import TensorDescriptor
-from tests.kernels.arrays import bf16, f8e4, f8e5, f16, f32, f64, i8, i32
+from tests.kernels.arrays import bf16, f8e4, f8e5, f16, f32, f64, i8, i16, i32, i64
 
 
 """

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from .source import I32, DType, Scalar
+from .source import BOOL, I32, DType, Scalar
 
 
 @dataclass
@@ -48,7 +48,7 @@ def origin_at(source, scope, size, moves, may_overlap):
     most = sum(scalar.most * factor for scalar, factor in terms) + shift
     factor = max(step // index.unit, 1) if moves and index and index.most <= 32 * index.unit else 0
     moving = (index.text, factor) if factor else ("", 0)
-    return Origin(fixed, most + (factor and index.most * factor), *moving, shift, shift % 16 == 0)
+    return Origin(fixed, most + (factor and index.most * factor), *moving, shift, shift % 16 == 0 and step % 16 == 0)
 
 
 def new_matrix(source, dtype, origins, shape, batch, prefix):
@@ -119,6 +119,7 @@ class Access:
 
     def _form(self):
         suits_descriptor = self.matrix.is_aligned and self.origins[1].is_aligned
+        suits_descriptor &= self.shape[1] * self.matrix.dtype.bytes >= 16 and self.matrix.dtype != BOOL
         suits_descriptor &= all(origin.least >= 0 for origin in self.origins)
         return self.source.pick(*["pointers"] * 4, "block", *["descriptor"] * suits_descriptor)
 

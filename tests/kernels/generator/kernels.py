@@ -8,7 +8,7 @@ import itertools
 import math
 
 from .accesses import Access, Origin, new_matrix, origin_at
-from .source import BF16, F8E4, F8E5, F16, F32, F64, I8, I32, Scalar, Scope, Source, Tile
+from .source import BF16, BOOL, F8E4, F8E5, F16, F32, F64, I8, I16, I32, I64, Scalar, Scope, Source, Tile
 
 MOST_OPERAND_BYTES = 128 << 10  # so that one stage of everything fits in shared memory
 MOST_SUMS_PER_THREAD = 192
@@ -177,7 +177,7 @@ class Writer(Source):
 
     def step(self):
         steps = [self.rescale, self.mix, self.mix, self.exchange, self.store, self.store, self.update, self.add_loaded]
-        steps += [self.add_vector] * 3 + [self.hidden_scalar]
+        steps += [self.add_vector, self.copy_aside] * 3 + [self.hidden_scalar]
         steps += [self.accumulate] * 4 * (self.dots < 3) + [self.attend] * (self.dots < 2)
         steps += [self.branch] * 3 * (len(self.scopes) < 4) + [lambda: self.here.add("tl.debug_barrier()")] * self.odd()
         self.pick(*steps)()
@@ -372,6 +372,15 @@ class Writer(Source):
             loaded = f"{self.load(acc.shape, self.dtype, 0, self.here).text}.to({self.wide.text})"
             self.operand_bytes += math.prod(acc.shape) * self.dtype.bytes
         self.here.add(f"{acc.text} += {loaded}")
+
+    def copy_aside(self):
+        """Moves a tile whose shape and type have nothing to do with the dots."""
+        rows = self.pick(1, 2, 8, 16, 64, 512)
+        shape = (rows, self.pick(*(n for n in (1, 4, 8, 16, 32, 128, 512) if rows * n <= 8192)))
+        types = [BOOL, I8, I16, F16, F32, I64]
+        x = self.let("x", self.access(shape, self.pick(*types), self.pick(0, 1), self.here, [], None, "In").load())
+        self.operand_bytes += math.prod(shape) * 8
+        self.own_access(shape, self.pick(*types), self.here, False).store(x)
 
     def stored_type(self):
         return self.pick(self.wide, F16, BF16) if self.wide == F32 else self.wide

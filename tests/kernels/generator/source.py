@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 
 class DType(NamedTuple):
-    name: str  # in tests/kernels/arrays.py
+    name: str  # of the NumPy type, in the module
     text: str
     bytes: int
 
@@ -18,6 +18,7 @@ F16, BF16 = DType("f16", "tl.float16", 2), DType("bf16", "tl.bfloat16", 2)
 F8E4, F8E5 = DType("f8e4", "tl.float8e4nv", 1), DType("f8e5", "tl.float8e5", 1)
 F32, F64 = DType("f32", "tl.float32", 4), DType("f64", "tl.float64", 8)
 I8, I32 = DType("i8", "tl.int8", 1), DType("i32", "tl.int32", 4)
+I16, I64, BOOL = DType("i16", "tl.int16", 2), DType("i64", "tl.int64", 8), DType("bool", "tl.int1", 1)
 
 
 class Scalar(NamedTuple):
