@@ -1,5 +1,6 @@
 // Reads a PTX module: its directives, variables, functions and statements.
 #include <algorithm>
+#include <charconv>
 #include <cstring>
 #include <map>
 
@@ -88,7 +89,7 @@ class Parser {
   void parseTarget() {
     do {
       const std::string_view name = lexer_.name();
-      if (name.starts_with("sm_")) program_.capability = std::atoi(std::string(name.substr(3, 3)).c_str());
+      if (name.starts_with("sm_")) std::from_chars(name.data() + 3, name.data() + name.size(), program_.capability);
     } while (lexer_.accept(","));
   }
 

@@ -11,7 +11,7 @@ SourceLoc Program::sourceOf(int location) const {
 }
 
 std::string Program::describe(int instruction) const {
-  const std::string ptx = format("PTX line $0", code[instruction].ptxLine);
+  std::string ptx = format("PTX line $0", code[instruction].ptxLine);
   const SourceLoc source = sourceOf(code[instruction].location);
   if (!source) return ptx;
   return format("$0 ($1:$2)", ptx, source->file.substr(source->file.rfind('/') + 1), source->line);

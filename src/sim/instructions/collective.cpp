@@ -7,7 +7,7 @@ namespace {
 
 // Runs `body` for each set of lanes that name the same members, once all those are here.
 template <class Body>
-Action collective(Reg members, Body body) {
+Action collective(Reg members, const Body& body) {
   return act([=](Warp& warp, Lanes lanes) {
     const uint64_t* masks = warp.value(members);
     Lanes everyone = 0;

@@ -53,7 +53,9 @@ std::string formatLikeC(Warp& warp, int lane, const std::string& pattern, uint64
   const auto isIn = [](char letter, std::string_view set) { return set.find(letter) != set.npos; };
   std::string text;
   for (size_t i = 0; i < pattern.size(); ++i) {
-    if (pattern[i] != '%' || pattern[++i] == '%') {
+    const bool isEscaped = pattern[i] == '%';
+    if (isEscaped) ++i;
+    if (!isEscaped || pattern[i] == '%') {
       text += pattern[i];
       continue;
     }
