@@ -1,8 +1,5 @@
 """Each kind of report, beside the nearest kernel that must pass."""
 
-import os
-import signal
-import threading
 
 import numpy as np
 import pytest
@@ -314,10 +311,9 @@ def test_the_register_budget():
     fails("cannot take a thread from 168 registers to 176", body.replace("LOW", "176"), **options)
 
 
-def test_ctrl_c_stops_an_endless_kernel():
-    timer = threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT))
+def test_ctrl_c_stops_an_endless_kernel(ctrl_c):
     with pytest.raises(KeyboardInterrupt):
-        timer.start()
+        ctrl_c.start()
         run("again: bra again;")
 
 
