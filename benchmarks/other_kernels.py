@@ -1,4 +1,4 @@
-"""Kernels in the styles that libraries use, to show whether a gain carries beyond the yardstick's own spelling."""
+"""Kernels in the styles that libraries use, to show whether a gain carries beyond the spelling of kernels.py."""
 
 import triton
 import triton.language as tl

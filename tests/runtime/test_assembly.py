@@ -14,7 +14,7 @@ from tegula.tools.tensor_descriptor import TensorDescriptor
 
 from .. import benchmarks
 
-yardstick, other = benchmarks.load("kernels"), benchmarks.load("other_kernels")
+kernels, other = benchmarks.load("kernels"), benchmarks.load("other_kernels")
 F16, BF16, F32, I32 = tl.float16, tl.bfloat16, tl.float32, tl.int32
 
 # The tile's extents, then warps and stages.
@@ -38,25 +38,25 @@ def views(*heights):
 
 # A kernel, its arguments up to the tile's extents, and its configurations.
 ROWS = {
-    "row-b": (yardstick.matmul, product(F16, F16, 4096, 4096, 4096, False), LARGE),
-    "wrapped": (yardstick.matmul_wrapped, product(F16, F16, 4096, 4096, 4096), LARGE[1:]),
-    "bf16": (yardstick.matmul, product(BF16, BF16, 8192, 8192, 8192), LARGE[1:]),
-    "ragged": (yardstick.matmul, product(BF16, BF16, 5000, 5000, 5000), LARGE[1:]),
-    "deep": (yardstick.matmul, product(F16, F16, 800, 800, 60000), SMALL),
-    "fp8": (yardstick.matmul, product(tl.float8e4nv, BF16, 8192, 8192, 8192), BYTE),
-    "int8": (yardstick.matmul, product(tl.int8, I32, 8192, 8192, 8192), BYTE),
-    "tf32": (yardstick.matmul, product(F32, F32, 4096, 4096, 4096), WORD),
-    "persistent": (yardstick.matmul_persistent, [BF16] * 3 + [4096] * 3, PERSISTENT),
-    "d64": (yardstick.attention, [F16] * 4 + [F32, 4096, 0.125, 64, False], ATTENTION),
-    "d128": (yardstick.attention, [F16] * 4 + [F32, 4096, 0.088, 128, False], ATTENTION),
-    "causal": (yardstick.attention, [F16] * 4 + [F32, 4096, 0.088, 128, True], ATTENTION),
-    "descriptors": (yardstick.attention_descriptors, [*views(128, 128, 128, 128), 4096, 0.088, 128], ATTENTION[:1]),
+    "row-b": (kernels.matmul, product(F16, F16, 4096, 4096, 4096, False), LARGE),
+    "wrapped": (kernels.matmul_wrapped, product(F16, F16, 4096, 4096, 4096), LARGE[1:]),
+    "bf16": (kernels.matmul, product(BF16, BF16, 8192, 8192, 8192), LARGE[1:]),
+    "ragged": (kernels.matmul, product(BF16, BF16, 5000, 5000, 5000), LARGE[1:]),
+    "deep": (kernels.matmul, product(F16, F16, 800, 800, 60000), SMALL),
+    "fp8": (kernels.matmul, product(tl.float8e4nv, BF16, 8192, 8192, 8192), BYTE),
+    "int8": (kernels.matmul, product(tl.int8, I32, 8192, 8192, 8192), BYTE),
+    "tf32": (kernels.matmul, product(F32, F32, 4096, 4096, 4096), WORD),
+    "persistent": (kernels.matmul_persistent, [BF16] * 3 + [4096] * 3, PERSISTENT),
+    "d64": (kernels.attention, [F16] * 4 + [F32, 4096, 0.125, 64, False], ATTENTION),
+    "d128": (kernels.attention, [F16] * 4 + [F32, 4096, 0.088, 128, False], ATTENTION),
+    "causal": (kernels.attention, [F16] * 4 + [F32, 4096, 0.088, 128, True], ATTENTION),
+    "descriptors": (kernels.attention_descriptors, [*views(128, 128, 128, 128), 4096, 0.088, 128], ATTENTION[:1]),
     "grad-kv": (
-        yardstick.attention_grad_kv,
+        kernels.attention_grad_kv,
         [F16] * 4 + [F32, F32, F16, F16, 4096, 0.088, 128],
         [(64, 128, 8, 3), (32, 128, 8, 4), (64, 64, 4, 2)],
     ),
-    "linear": (yardstick.linear_attention, [BF16] * 4 + [I32, 32, 128], [(64, 64, 4, 3), (64, 128, 8, 3)]),
+    "linear": (kernels.linear_attention, [BF16] * 4 + [I32, 32, 128], [(64, 64, 4, 3), (64, 128, 8, 3)]),
     "classic": (other.classic_matmul, product(F16, F16, 4100, 3920, 4000, False) + [3920, 1], GROUPED_ORDER),
     "blocks": (other.block_pointer_matmul, product(BF16, BF16, 4096, 4096, 4096, False) + [4096, 1], GROUPED_ORDER),
     "gelu": (
