@@ -3,6 +3,8 @@
 // One warp is enough to run TMA, but it takes as many registers as any other. Where the consumers cannot spare those,
 // the producer is a whole warpgroup, which can hand nearly all of its own over to them.
 #include <algorithm>
+#include <functional>
+#include <numeric>
 
 #include "schedule/passes.h"
 #include "schedule/queries.h"
@@ -24,17 +26,38 @@ int registersFor(int warps) {
   return roundedDown(kRegistersPerMultiprocessor / kWarpsPerGroup / kWarpSize / ceilDiv(warps, kWarpsPerGroup));
 }
 
-// An estimate: the results and the register operands of all the dots of one block.
-int registersNeeded(const Block& block) {
-  int64_t bytes = 0, deepest = 0;
-  for (const Op* op : block.ops()) {
-    for (const Block* region : op->regions()) deepest = std::max<int64_t>(deepest, registersNeeded(*region));
-    if (!isDot(*op)) continue;
-    for (const Value* value : {op->operand(0), op->result()}) {
-      if (value->type.isTile()) bytes += int64_t(value->type.layout->registerCount()) * value->type.elementBytes();
+// An estimate: the most that tiles of data take at once. Indices and masks are mostly folded into instructions, and a
+// shape op only keeps its operand alive.
+int registersNeeded(const Block& body) {
+  const std::vector<Op*> ops = body.walk();
+  std::unordered_map<const Op*, size_t> positions;
+  for (const Op* op : ops) positions.emplace(op, positions.size());
+  const std::function<size_t(const Value*)> endOf = [&](const Value* value) {
+    size_t end = 0;
+    for (Op* user : value->users()) {
+      const Op& holder = ancestorIn(*value->block(), *user);
+      end = std::max(end, positions[&holder == user ? user : holder.next()]);
+      if (user->hasAny(Rearranges)) end = std::max(end, endOf(user->result()));
     }
+    return end;
+  };
+
+  std::vector<int64_t> change(ops.size());
+  const auto count = [&](const Values& values, const Op* from) {
+    for (const Value* value : values) {
+      const bool isData = isFloat(value->type.dtype) || (value->def() && isDot(*value->def()));
+      if (!value->type.isTile() || value->type.isPointer || !isData || !value->isUsed()) continue;
+      const int64_t bytes = int64_t(value->type.layout->registerCount()) * value->type.elementBytes();
+      change[positions[from]] += bytes;
+      change[std::max(endOf(value), positions[from])] -= bytes;
+    }
+  };
+  for (const Op* op : ops) {
+    for (const Block* region : op->regions()) count(region->arguments(), region->first());
+    if (!op->hasAny(Rearranges)) count(op->results(), op->regions().empty() ? op : op->next());
   }
-  return int(std::max(deepest, bytes / 4 + kRegistersBesideTiles));
+  std::partial_sum(change.begin(), change.end(), change.begin());
+  return int(std::ranges::max(change) / 4 + kRegistersBesideTiles);
 }
 
 // ptxas holds each single wgmma to the registers at launch, whatever the warps claim later.

@@ -158,9 +158,7 @@ class BarrierPlacer {
   void synchronize(Op& before, Unsynchronized& state) {
     sawRace_ = true;
     if (isProbing_) return;
-    const Op* loop = before.parent();
-    while (loop && !isLoop(*loop)) loop = loop->parent();
-    placed_[loop].push_back(&Builder::before(before).op(Opcode::Barrier, {}));
+    placed_[loopAround(before)].push_back(&Builder::before(before).op(Opcode::Barrier, {}));
     state = {};
   }
 
@@ -189,7 +187,8 @@ class BarrierPlacer {
     const auto &layout = first->type.layout, &otherLayout = second->type.layout;
     const bool sameThreads = layout && otherLayout && *layout == *otherLayout && (bothWrite || copyMask(*layout) == 0);
     if (roots_.mayShareArgument(first, second)) return !sameThreads || first != second;
-    return !sameThreads && !later.hasAny(Writes) && !use.isFromLastIteration && !later.is(Opcode::CopyAsync);
+    const bool isPrefetch = later.is(Opcode::CopyAsync) && loopAround(later) == loopAround(earlier);
+    return !sameThreads && !later.hasAny(Writes) && !use.isFromLastIteration && !isPrefetch;
   }
 
   const PointerRoots roots_;

@@ -49,8 +49,8 @@ bool dependsOn(Value* value, const std::function<bool(const Op*)>& isSource) {
 
 // A `while` may be waiting for an earlier program. A printed line, and inline PTX, take the block for the program.
 bool countsOnItsBlock(const Op* op) {
-  const bool readsBlock = op->is(Opcode::Asm) && op->textAttr("text").find("ctaid") != std::string::npos;
-  return readsBlock || op->is(Opcode::While) || op->is(Opcode::Print);
+  if (op->is(Opcode::Asm)) return !isRemovable(*op) || op->textAttr("text").find("ctaid") != std::string::npos;
+  return op->is(Opcode::While) || op->is(Opcode::Print);
 }
 
 void guardGrid(const Function& function, LaunchPlan& plan, int axes) {

@@ -23,6 +23,12 @@ bool isInnermostFor(const Op& op) {
   return op.is(Opcode::For) && std::ranges::none_of(op.region().walk(), [](const Op* inner) { return isLoop(*inner); });
 }
 
+const Op* loopAround(const Op& op) {
+  const Op* loop = op.parent();
+  while (loop && !isLoop(*loop)) loop = loop->parent();
+  return loop;
+}
+
 bool ordersMemory(const Op& op) {
   const bool isRelaxed = op.hasAny(Writes) && op.textAttr("order") == "relaxed";
   return op.hasAny(Orders) && !isRemovable(op) && !isRelaxed && !op.is(Opcode::Assert) && !op.is(Opcode::Print);

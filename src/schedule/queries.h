@@ -11,6 +11,7 @@ inline bool isDot(const Op& op) {
 }
 
 bool isInnermostFor(const Op& op);
+const Op* loopAround(const Op& op);  // the nearest, or null
 
 // Whether loads may not move across it.
 bool ordersMemory(const Op& op);

@@ -40,10 +40,7 @@ struct Source {
 };
 
 bool isOutsideLoopOf(const Value& value, const Op& user) {
-  for (const Op* op = user.parent(); op; op = op->parent()) {
-    if (isLoop(*op)) return !op->defines(value);
-  }
-  return false;
+  return loopAround(user) && !loopAround(user)->defines(value);
 }
 
 class Stager {

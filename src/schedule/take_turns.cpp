@@ -17,7 +17,11 @@
 namespace tegula {
 namespace {
 
-bool synchronizes(const Op* op) { return op->is(Opcode::Barrier) || op->hasAttr("scratch"); }
+// The only slot of a ring is refilled once both groups are done with it.
+bool waitsForOtherGroup(const Op* op) {
+  return op->is(Opcode::Barrier) || op->hasAttr("scratch") ||
+         (op->is(Opcode::RingWait) && op->operand(0)->type.slots == 1);
+}
 
 // The loop's dots, if there are two and the second waits for arithmetic on the result of the first.
 std::vector<Op*> dependentDots(const Op& loop) {
@@ -45,7 +49,8 @@ void takeTurns(Function& function, Schedule& schedule) {
     const std::vector<Op*> dots = isInnermostFor(*loop) ? dependentDots(*loop) : std::vector<Op*>{};
     if (dots.empty()) continue;
     schedule.needsSecondBlock = schedule.numWarps == kWarpsPerGroup;
-    if (schedule.numWarps != 2 * kWarpsPerGroup || std::ranges::any_of(loop->region().walk(), synchronizes)) continue;
+    if (schedule.numWarps != 2 * kWarpsPerGroup || std::ranges::any_of(loop->region().walk(), waitsForOtherGroup))
+      continue;
     alternate(*loop, dots);
     schedule.note(*loop, "two warpgroups take turns at the tensor cores");
     alternates = true;
