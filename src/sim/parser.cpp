@@ -54,6 +54,22 @@ class Parser {
     for (auto& [name, function] : functions_) link(name, function);
   }
 
+  // For when parsing has failed. It may not have reached the `.file` directives, which mostly come last.
+  SourceLoc sourceOfFailure(int ptxLine) {
+    const auto after = locationFrom_.upper_bound(ptxLine);
+    if (after == locationFrom_.begin() || lexer_.at(Token::Kind::End)) return nullptr;
+    const std::string_view text = program_.text;
+    for (size_t at = text.find(".file"); at != text.npos; at = text.find(".file", at + 1)) {
+      try {
+        lexer_ = Lexer(text.substr(at, text.find('\n', at) - at));
+        parseDirective();
+      } catch (const Unreadable&) {
+        continue;  // it was no directive, but part of a comment or a string
+      }
+    }
+    return program_.sourceOf(std::prev(after)->second);
+  }
+
  private:
   [[noreturn]] void fail(std::string_view message) const { failToRead(lexer_.peek().line, message); }
 
@@ -117,7 +133,7 @@ class Parser {
         while (lexer_.peek().line == line && !lexer_.at(",")) lexer_.next();
       }
     }
-    location_ = add(place, caller);
+    location_ = locationFrom_[line] = add(place, caller);
   }
 
   Declarator parseDeclarator() {
@@ -350,6 +366,7 @@ class Parser {
       }
     }
     addReturn();
+    locationFrom_[current_.ptxLine + 1] = -1;
   }
 
   void parseStatement() {
@@ -431,6 +448,7 @@ class Parser {
   Constants constants_;
   std::map<std::string_view, Function> functions_;
   std::map<std::array<int, 3>, int> latestAt_;  // the last location with this file, line and column
+  std::map<int, int> locationFrom_;             // by the PTX line from which it holds
   int location_ = -1;
   Reg link_ = kSink;  // of the function being read; kSink in an entry
   Instruction current_;
@@ -441,7 +459,12 @@ class Parser {
 std::shared_ptr<const Program> parseProgram(std::string_view ptx) {
   const auto program = std::make_shared<Program>();
   program->text = ptx;
-  Parser(*program).parseModule();
+  Parser parser(*program);
+  try {
+    parser.parseModule();
+  } catch (const Unreadable& error) {
+    throw UserError(error.kind(), parser.sourceOfFailure(error.ptxLine), error.message());
+  }
   return program;
 }
 

@@ -17,8 +17,9 @@ std::string Program::describe(int instruction) const {
   return format("$0 ($1:$2)", ptx, source->file.substr(source->file.rfind('/') + 1), source->line);
 }
 
-void failToRead(int ptxLine, std::string_view message) {
-  throw UserError(ErrorKind::Assembler, nullptr, format("PTX line $0: $1", ptxLine, message));
-}
+Unreadable::Unreadable(int ptxLine, std::string_view message)
+    : UserError(ErrorKind::Assembler, nullptr, format("PTX line $0: $1", ptxLine, message)), ptxLine(ptxLine) {}
+
+void failToRead(int ptxLine, std::string_view message) { throw Unreadable(ptxLine, message); }
 
 }  // namespace tegula::sim

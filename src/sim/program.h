@@ -160,7 +160,13 @@ struct Program {
 
 std::shared_ptr<const Program> parseProgram(std::string_view ptx);
 
-// The error for PTX that cannot be read.
+// The error for PTX that cannot be read. `parseProgram` gives it the source line that the PTX line came from.
+struct Unreadable : UserError {
+  Unreadable(int ptxLine, std::string_view message);
+
+  int ptxLine;
+};
+
 [[noreturn]] void failToRead(int ptxLine, std::string_view message);
 
 }  // namespace tegula::sim

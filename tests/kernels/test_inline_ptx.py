@@ -1,6 +1,7 @@
 """Inline PTX, which `cpu` hands to `sim`, and what the language builds on it."""
 
 import numpy as np
+import pytest
 
 import tegula
 import tegula.language as tl
@@ -66,6 +67,28 @@ def test_an_impure_statement_runs_though_its_result_is_unused():
     counts = np.zeros(128, u32)
     kernel[(1,)](counts)
     check(counts, np.full(128, 6))
+
+
+@pytest.mark.devices("cpu", "sim")
+@pytest.mark.parametrize(
+    "text, report",
+    [
+        ("frobnicate.b32 $0, $1;", "does not know the instruction `frobnicate.b32`"),
+        ("add.s32 $0, $1, missing;", "`missing` is not declared"),
+        ("mov.b32 $0, $1;\n\nadd.s32 $0, $1;", "it has too few operands"),
+        ("mov.b32 $0, $1", "expected `;`"),
+        ("mov.b32 $0, $1; bra nowhere;", "there is no label `nowhere`"),
+    ],
+)
+def test_ptx_that_the_simulator_cannot_read_is_reported_at_its_line(text, report):
+    @tegula.jit
+    def kernel(X, TEXT: tl.constexpr):
+        x = tl.load(X)
+        y = tl.inline_asm_elementwise(TEXT, "=r,r", [x], tl.int32, True, 1)
+        tl.store(X, y + 1)
+
+    with pytest.raises(tegula.errors.PTXASError, match=rf"test_inline_ptx.py:\d+.*{report}.*\n.* y = tl.inline_asm"):
+        kernel[(1,)](np.zeros(1, i32), text)
 
 
 def test_dependent_launches_see_what_the_one_before_wrote(device):
