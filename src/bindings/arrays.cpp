@@ -131,7 +131,7 @@ std::optional<Array> ArrayReader::readDirectly(PyObject* object) {
   // A host array's whole storage is needed, of which DLPack says nothing.
   const ElementType* type = elementTypeOf(tensor);
   if (tensor.deviceType != kDLCuda || !type) return std::nullopt;
-  owners_.push_back({tensor.deviceId, exchange, nullptr});
+  if (owners_.empty() || owners_.back().gpu != tensor.deviceId) owners_.push_back({tensor.deviceId, exchange, nullptr});
   return Array{.pointer = pointerOf(tensor), .dtype = type->dtype, .place = tensor.deviceId};
 }
 

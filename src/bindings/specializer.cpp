@@ -174,8 +174,7 @@ nb::object Specializer::addDescriptor(nb::handle descriptor, const ParameterRule
   return classes().descriptor(signatureName(array->dtype), blockShape, shape.size(), padding, nb::tuple(divisors));
 }
 
-nb::object Specializer::describe(Specialization specialization) const {
-  if (!describing_) return {};
+nb::object Specializer::descriptionOf(Specialization specialization) {
   const std::string type = format("$0$1", specialization.isPointer ? "*" : "", signatureName(specialization.dtype));
   return specialization.isOne ? classes().one(type) : classes().runtime(type, specialization.divisor);
 }

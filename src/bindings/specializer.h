@@ -25,7 +25,8 @@ class Specializer {
   nb::object addGroup(PyObject* value, const ParameterRule& rule, int depth);
   nb::object addDescriptor(nb::handle descriptor, const ParameterRule& rule);
   nb::object addOther(PyObject* value, const ParameterRule& rule, int depth);
-  nb::object describe(Specialization specialization) const;
+  nb::object describe(Specialization given) const { return describing_ ? descriptionOf(given) : nb::object(); }
+  static nb::object descriptionOf(Specialization specialization);
 
   bool describing_ = false;
 };

@@ -20,6 +20,18 @@ bool refusesImage(Result result) {
          result == kUnsupportedPtxVersion || result == kInvalidSource;
 }
 
+// Uninitialized room for a launch, on the stack unless it needs more than nearly any does.
+template <class Item, size_t Usual>
+class Buffer {
+ public:
+  explicit Buffer(size_t size) : many_(size > Usual ? size : 0) {}
+  Item* data() { return many_.empty() ? few_ : many_.data(); }
+
+ private:
+  Item few_[Usual];
+  std::vector<Item> many_;
+};
+
 }  // namespace
 
 Module::Module(const Gpu& gpu, const std::string& image, const LaunchPlan& plan) : gpu_(gpu), plan_(plan) {
@@ -82,18 +94,17 @@ void Module::launch(Grid grid, std::span<const uint64_t> arguments, std::span<co
                     Stream stream) const {
   TEGULA_CHECK(arguments.size() == plan_.parameters.size() && maps.size() == plan_.maps.size());
   const ContextScope scope(gpu_);
-  thread_local std::vector<void*> addresses;
-  thread_local std::vector<TensorMap> encoded;
+  Buffer<void*, 64> addresses(arguments.size() + maps.size() + grid.size());
+  Buffer<TensorMap, 8> encoded(maps.size());
 
   // The host is little-endian, so a word's address is that of its low bytes.
-  addresses.resize(arguments.size());
-  for (size_t i = 0; i < arguments.size(); ++i) addresses[i] = const_cast<uint64_t*>(&arguments[i]);
-  encoded.resize(maps.size());
+  void** next = addresses.data();
+  for (const uint64_t& word : arguments) *next++ = const_cast<uint64_t*>(&word);
   for (size_t i = 0; i < maps.size(); ++i) {
-    encodeTensorMap(plan_.maps[i], maps[i], encoded[i]);
-    addresses.push_back(&encoded[i]);
+    encodeTensorMap(plan_.maps[i], maps[i], encoded.data()[i]);
+    *next++ = encoded.data() + i;
   }
-  if (plan_.residentBlocks > 0) addresses.insert(addresses.end(), {&grid[0], &grid[1], &grid[2]});
+  for (uint32_t& extent : grid) *next++ = &extent;  // only a persistent kernel has these parameters
 
   const Result result = enqueue(blocksFor(grid), addresses.data(), stream);
   if (result != kSuccess) fail(result, format("launch $0", plan_.entry));

@@ -1,7 +1,10 @@
 #include "runtime/settings.h"
 
+#include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <functional>
+#include <vector>
 
 #include "support/format.h"
 
@@ -20,6 +23,34 @@ bool affectsCode(std::string_view entry) {
   return entry.starts_with("TEGULA_") || entry.starts_with("TRITON_");
 }
 
+// Setting a variable replaces a pointer of `environ`, so a launch need not read every string. It does read those of our
+// own settings, whose memory may have been changed in place or used again.
+struct Snapshot {
+  Snapshot() {
+    for (char** entry = environ; entry && *entry; ++entry) {
+      entries.push_back(*entry);
+      if (!affectsCode(*entry)) continue;
+      settings.emplace_back(*entry, *entry);
+      stamp += std::hash<std::string_view>()(*entry);
+    }
+    entries.push_back(nullptr);
+  }
+
+  bool isCurrent() const {
+    char** entry = environ;
+    if (!entry) return false;
+    for (const char* seen : entries) {
+      if (*entry++ != seen) return false;
+    }
+    return std::ranges::all_of(settings,
+                               [](const auto& each) { return !std::strcmp(each.first, each.second.c_str()); });
+  }
+
+  std::vector<const char*> entries;
+  std::vector<std::pair<const char*, std::string>> settings;
+  uint64_t stamp = 0;
+};
+
 }  // namespace
 
 std::string setting(std::string_view name) {
@@ -28,11 +59,9 @@ std::string setting(std::string_view name) {
 }
 
 uint64_t settingsStamp() {
-  uint64_t stamp = 0;
-  for (char** entry = environ; entry && *entry; ++entry) {
-    if (**entry == 'T' && affectsCode(*entry)) stamp += std::hash<std::string_view>()(*entry);
-  }
-  return stamp;
+  static Snapshot last;
+  if (!last.isCurrent()) last = Snapshot();
+  return last.stamp;
 }
 
 std::string cacheFolder() {

@@ -11,6 +11,7 @@ namespace tegula {
 std::string setting(std::string_view name);
 
 // Changes with any setting that may change a kernel's code or where it lies. Cheap enough for every launch.
+// One thread at a time may call it.
 uint64_t settingsStamp();
 
 std::string cacheFolder();

@@ -30,7 +30,7 @@ struct CUfunc_st {
 extern "C" {
 int (*mock_on_launch)(const MockLaunch*) = nullptr;
 int mock_refuses_cubins = 0;
-int mock_loads = 0;
+int mock_loads = 0, mock_waits = 0;
 int mock_allocations = 0;
 uint64_t mock_variable = 0;  // stands for every variable of every module
 }
@@ -110,7 +110,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
 
 CUresult cuCtxGetCurrent(CUcontext* context) { return *context = current, CUDA_SUCCESS; }
 CUresult cuCtxSetCurrent(CUcontext context) { return current = context, CUDA_SUCCESS; }
-CUresult cuCtxSynchronize() { return current ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT; }
+CUresult cuCtxSynchronize() { return ++mock_waits, current ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT; }
 
 CUresult cuCtxGetDevice(CUdevice* device) {
   return current ? (*device = current->device, CUDA_SUCCESS) : CUDA_ERROR_INVALID_CONTEXT;

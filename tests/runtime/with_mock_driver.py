@@ -116,6 +116,33 @@ def test_launch_attributes(driver, scale, cooperative, dependent):
     assert (launch.grid, launch.block, launch.stream, launch.words[2]) == ((5, 6, 7), (128, 1, 1), 0x40, 50)
 
 
+def test_more_arguments_than_the_stack_has_room_for(driver):
+    @tegula.jit
+    def total(Out, numbers):
+        for i in tl.static_range(len(numbers)):
+            tl.store(Out + i % 64, numbers[i])
+
+    out, driver.arity = OnGpu(), 101
+    total[(1,)](out, tuple(range(100, 200)))
+    assert driver.launches[0].words == [out.pointer, *range(100, 200)]
+
+
+def test_a_kernel_that_prints_is_waited_for_only_if_it_has_no_arrays(driver, monkeypatch):
+    @tegula.jit
+    def show(x, PRINTS: tl.constexpr):
+        if PRINTS:
+            tl.device_print("here")
+
+    def waits(*arguments):
+        driver.act = lambda word: setattr(variable("waits"), "value", 0)
+        show[(1,)](*arguments)
+        return variable("waits").value
+
+    monkeypatch.setenv("TEGULA_DEVICE", "cuda")
+    driver.arity = 1
+    assert (waits(7, True), waits(7, False), waits(OnGpu(), True)) == (1, 0, 0)
+
+
 def test_a_compiled_kernel_launches_on_a_given_stream(driver, scale):
     x = OnGpu(stream=0x40)
     scale.warmup(x, x, 50, 1.0, grid=(1,), num_warps=8)[(2, 1, 1)](x, x, 50, 1.0, 64, stream=0x80)
