@@ -1,6 +1,5 @@
 """Each kind of report, beside the nearest kernel that must pass."""
 
-
 import numpy as np
 import pytest
 
