@@ -161,9 +161,9 @@ class Flattener {
 
   Words renamed(Words statement, const std::string& scope) const {
     for (std::string& word : statement) {
-      if (word[0] == '%') word = "%" + scope + word.substr(1);
-      if (word[0] == '$' || word.starts_with("__local_depot")) word = scope + word.substr(1);
-      if (tables_.contains(word)) word = prefix_ + word;
+      if (word[0] == '%') word.insert(1, scope);
+      if (word[0] == '$' || word.starts_with("__local_depot")) word.replace(0, 1, scope);
+      if (tables_.contains(word)) word.insert(0, prefix_);
     }
     return statement;
   }
