@@ -39,6 +39,7 @@ def views(*heights):
 # A kernel, its arguments up to the tile's extents, and its configurations.
 ROWS = {
     "row-b": (kernels.matmul, product(F16, F16, 4096, 4096, 4096, False), LARGE),
+    "one-warpgroup": (kernels.matmul, product(F16, F16, 4096, 4096, 4096), [(64, 256, 32, 4, 3)]),
     "wrapped": (kernels.matmul_wrapped, product(F16, F16, 4096, 4096, 4096), LARGE[1:]),
     "bf16": (kernels.matmul, product(BF16, BF16, 8192, 8192, 8192), LARGE[1:]),
     "ragged": (kernels.matmul, product(BF16, BF16, 5000, 5000, 5000), LARGE[1:]),
