@@ -9,15 +9,15 @@ from .tiles import read, write
 
 @tegula.jit
 def computed_then_direct(A, B, Out, trips):
-    acc = tl.zeros((64, 64), tl.float32)
+    b, acc = read(B, (64, 64)), tl.zeros((64, 64), tl.float32)
     for i in range(trips):
-        acc = tl.dot(1 - read(A + i * 4096, (64, 64)), read(B + i * 4096, (64, 64)), acc)
+        acc = tl.dot(1 - read(A + i * 4096, (64, 64)), b, acc)
     for i in range(trips):
-        acc = tl.dot(read(A + i * 4096, (64, 64)), read(B + i * 4096, (64, 64)), acc)
+        acc = tl.dot(b, read(A + i * 4096, (64, 64)), acc)
     write(Out, acc)
 
 
 def test_tiles_of_one_type_are_read_by_threads_and_then_by_tensor_cores():
-    (a, b), out = whole((2, 5, 64, 64), f16), blank((64, 64), f32)
+    a, b, out = whole((5, 64, 64), f16), whole((64, 64), f16), blank((64, 64), f32)
     computed_then_direct[(1,)](a, b, out, 5)
-    check(out, (wide(1 - a) @ wide(b) + wide(a) @ wide(b)).sum(0))
+    check(out, (wide(1 - a) @ wide(b) + wide(b) @ wide(a)).sum(0))
