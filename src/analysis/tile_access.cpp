@@ -112,7 +112,8 @@ class Discards {
   }
 
   bool follow(Op& user, size_t operand, int axis) {
-    if (user.is(Opcode::Store)) return operand == 1 && masksOff(user, axis);
+    const bool onlyWrites = user.is(Opcode::Store) || (user.is(Opcode::Atomic) && !user.result()->isUsed());
+    if (onlyWrites) return operand == 1 && masksOff(user, axis);
     if (user.is(Opcode::For)) return carry({user, operand - 3}, axis);
     if (user.is(Opcode::Yield) && user.parent()->is(Opcode::For)) return carry({*user.parent(), operand}, axis);
     if (user.is(Opcode::Yield) && user.parent()->is(Opcode::If)) {

@@ -235,6 +235,9 @@ void bindBuilder(nb::module_& module) {
   type.def_prop_rw(
       "checks_overflow", [](const Build& build) { return build.builder.checksOverflow; },
       [](Build& build, bool flag) { build.builder.checksOverflow = flag; });
+  type.def_prop_rw(
+      "is_in_descriptor", [](const Build& build) { return build.builder.isInDescriptor; },
+      [](Build& build, bool flag) { build.builder.isInDescriptor = flag; });
   // Makes `tensor` stand for `equal` from now on, if every later use of it will be able to see `equal`.
   type.def("substitute", [](const Build& build, Tensor& tensor, const Tensor& equal) {
     if (!build.isFinished && tensor.build == build.id && build.builder.isInCurrentRegion(tensor.value)) tensor = equal;

@@ -51,8 +51,8 @@ nb::list run(const sim::Module& module, const std::string& entry, const Shape& s
 
 nb::bytes encodeMap(int element, uintptr_t base, std::vector<uint64_t> extents, std::vector<uint64_t> strides,
                     std::vector<uint32_t> box, int swizzleBytes, bool fillWithNan) {
-  const sim::TensorMap map = sim::encodeTensorMap({sim::TensorElement(element), base, std::move(extents),
-                                                   std::move(strides), std::move(box), swizzleBytes, fillWithNan});
+  const sim::TensorMap map = sim::encodeTensorMap(
+      {MapElement(element), base, std::move(extents), std::move(strides), std::move(box), swizzleBytes, fillWithNan});
   return nb::bytes(map.data(), map.size());
 }
 

@@ -159,9 +159,11 @@ Attempt bestSchedule(const Function& tile, const Target& target, CompileOptions 
   const int limit = target.sharedBytesPerBlock;
   Attempt attempt = scheduleWithin(limit, kMostStages, 2, tile, target, options);
   if (attempt.sharedBytes() > limit) {
+    const bool hadMaps = !attempt.schedule->plan.maps.empty();
     // A producer's buffers live as long as the kernel, while those of cp.async make room for the epilogue.
     options.skipped.insert(options.skipped.end(), {"load-by-tma", "store-by-tma"});
     attempt = scheduleWithin(limit, kMostStages, 1, tile, target, options);
+    if (hadMaps) attempt.schedule->note(tile.body().yield(), "no TMA: its buffers would not fit in shared memory");
   }
   if (attempt.sharedBytes() > limit) throw OutOfResources(tile.loc, "shared memory", attempt.sharedBytes(), limit);
 

@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "launch/plan.h"
+
 namespace tegula::cuda {
 
 using Result = int;
@@ -46,11 +48,10 @@ struct alignas(128) TensorMap {
   uint64_t words[16];
 };
 
-enum class MapElement { U8 = 0, U16 = 1, U32 = 2, U64 = 4 };
 enum class MapInterleave { None = 0 };
 enum class MapSwizzle { None = 0, Bytes32 = 1, Bytes64 = 2, Bytes128 = 3 };
 enum class MapPromotion { Bytes128 = 2 };
-enum class MapFill { Zero = 0 };
+enum class MapFill { Zero = 0, Nan = 1 };
 
 // clang-format off
 #define TEGULA_DRIVER_FUNCTIONS(F)                                                                                     \

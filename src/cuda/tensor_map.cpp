@@ -7,9 +7,6 @@
 namespace tegula::cuda {
 namespace {
 
-// Copies move bits, so any type of the right size will do.
-constexpr MapElement kElements[] = {MapElement::U8, MapElement::U16, MapElement::U32, MapElement::U64};
-
 MapSwizzle swizzleOf(int bytes) { return bytes == 0 ? MapSwizzle::None : MapSwizzle(log2Ceil(bytes / 16)); }
 
 // For tensors under 128 KiB, drivers up to CUDA 13.1 set a bit of the map that NVIDIA's own CUTLASS clears.
@@ -30,10 +27,10 @@ void encodeTensorMap(const TensorMapPlan& plan, const TensorMapValues& values, T
   static constexpr uint32_t kSteps[kMaxMapRank] = {1, 1, 1, 1, 1};
   uint32_t box[kMaxMapRank] = {};
   std::ranges::copy(plan.box, box);
-  check(driver().encodeMap(&map, kElements[log2Ceil(plan.elementBytes)], plan.extents.size(),
-                           reinterpret_cast<void*>(values.base), values.extents.data(), values.strides.data(), box,
-                           kSteps, MapInterleave::None, swizzleOf(plan.swizzleBytes), MapPromotion::Bytes128,
-                           MapFill::Zero),
+  check(driver().encodeMap(&map, plan.element(), plan.extents.size(), reinterpret_cast<void*>(values.base),
+                           values.extents.data(), values.strides.data(), box, kSteps, MapInterleave::None,
+                           swizzleOf(plan.swizzleBytes), MapPromotion::Bytes128,
+                           plan.fillsWithNan ? MapFill::Nan : MapFill::Zero),
         "encode a tensor map");
   mendSmallMap(plan, values, map);
 }

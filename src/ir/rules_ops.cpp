@@ -128,6 +128,7 @@ void checkAccess(const Op& op) {
   if (op.is(Opcode::AtomicCas)) require(op, bitWidth(dtype) >= 16, "16, 32 or 64 bits");
   if (!op.is(Opcode::Atomic)) return;
   const std::string& kind = op.textAttr("kind");
+  if ((kind == "min" || kind == "max") && (dtype == F16 || dtype == BF16)) return;
   if (kind == "add") return require(op, bitWidth(dtype) >= 32 || dtype == F16 || dtype == BF16, "a type that it adds");
   require(op, bitWidth(dtype) >= 32, "32 or 64 bits");
   require(op, kind == "xchg" || isInteger(dtype), "integers for this kind");

@@ -31,6 +31,7 @@ class KernelBuilder {
   SourceLoc loc;
   bool isDebug = false;         // assertions are live
   bool checksOverflow = false;  // and, if they are, + - * assert that integers do not overflow
+  bool isInDescriptor = false;  // accesses are marked as a tensor descriptor's
 
   // The kernel (kernel_builder.cpp).
   Value* parameter(const std::string& name, const Type& type, int64_t divisor, bool isReadOnly);
@@ -164,6 +165,7 @@ class KernelBuilder {
   Value* stretch(Value* x, const Shape& shape);
   Values broadcastAll(std::string_view what, const Operands& operands);
 
+  Attrs marked(Attrs attrs) const;
   Value* checkPointer(std::string_view what, const Operand& pointer, bool writes);
   Value* fitPointer(std::string_view what, std::string_view role, Value* x, const Shape& shape);
   Value* memoryMask(std::string_view what, const OptionalOperand& mask, const Shape& shape);

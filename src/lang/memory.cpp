@@ -37,13 +37,19 @@ Values withMask(Values operands, Value* mask) {
   return operands;
 }
 
-bool hasAtomic(std::string_view kind, DType dtype) {
-  if (kind == "add" && (dtype == DType::F16 || dtype == DType::BF16)) return true;
+bool hasAtomic(std::string_view kind, DType dtype, bool isDescriptors) {
+  if (dtype == DType::F16 || dtype == DType::BF16)
+    return kind == "add" || (isDescriptors && (kind == "min" || kind == "max"));
   const bool isBitwise = kind == "and" || kind == "or" || kind == "xor";
   return bitWidth(dtype) >= 32 && !(isBitwise && isFloat(dtype));
 }
 
 }  // namespace
+
+Attrs KernelBuilder::marked(Attrs attrs) const {
+  if (isInDescriptor) attrs.emplace_back("descriptor", int64_t(1));
+  return attrs;
+}
 
 Value* KernelBuilder::checkPointer(std::string_view what, const Operand& pointer, bool writes) {
   if (!pointer.isPointer()) fail("$0 takes a pointer, not $1", what, describe(pointer));
@@ -89,7 +95,7 @@ Value* KernelBuilder::load(const Operand& pointer, const OptionalOperand& mask, 
   if (other && operands.size() > 1) {
     operands.push_back(fitPointer("tl.load", "`other`", convert(*other, type.dtype), type.shape));
   }
-  Attrs attrs = accessAttrs(cache, eviction);
+  Attrs attrs = marked(accessAttrs(cache, eviction));
   if (isVolatile) attrs.emplace_back("volatile", int64_t(1));
   return convert(ir().value(Opcode::Load, operands, type, attrs), address->type.dtype);
 }
@@ -102,7 +108,7 @@ void KernelBuilder::store(const Operand& pointer, const Operand& x, const Option
   const Shape& shape = address->type.shape;
   Value* stored = fitPointer("tl.store", "value", convertElement("tl.store", x, {storedType(address)}), shape);
   const Values operands = withMask({address, stored}, memoryMask("tl.store", mask, shape));
-  ir().op(Opcode::Store, operands, {}, accessAttrs(cache, eviction));
+  ir().op(Opcode::Store, operands, {}, marked(accessAttrs(cache, eviction)));
 }
 
 Attrs KernelBuilder::atomicOrdering(std::string_view what, const std::string& order, const std::string& scope) const {
@@ -116,11 +122,11 @@ Value* KernelBuilder::atomic(const std::string& kind, const Operand& pointer, co
   const std::string what = "tl.atomic_" + kind;
   Value* address = checkPointer(what, pointer, true);
   const Type type{address->type.dtype, address->type.shape};
-  Attrs attrs = atomicOrdering(what, order, scope);
-  if (!hasAtomic(kind, type.dtype)) fail("$0 does not support $1", what, describe(type.dtype));
+  Attrs attrs = marked(atomicOrdering(what, order, scope));
+  if (!hasAtomic(kind, type.dtype, isInDescriptor)) fail("$0 does not support $1", what, describe(type.dtype));
   Value* operand = fitPointer(what, "value", convertElement(what, x, type.element()), type.shape);
   Value* live = memoryMask(what, mask, type.shape);
-  if (isFloat(type.dtype) && (kind == "min" || kind == "max")) {
+  if (isFloat(type.dtype) && bitWidth(type.dtype) >= 32 && (kind == "min" || kind == "max")) {
     return floatAtomicExtreme(kind == "max", address, operand, live, attrs);
   }
   attrs.emplace_back("kind", kind);

@@ -99,6 +99,15 @@ bool evaluateMap(const TensorMapPlan& map, const Range* ranges, uint64_t pointer
 
 }  // namespace
 
+MapElement TensorMapPlan::element() const {
+  using enum MapElement;
+  if (numbers == Numbers::BFloat) return BF16;
+  if (numbers == Numbers::Float) return elementBytes == 2 ? F16 : elementBytes == 4 ? F32 : F64;
+  if (elementBytes <= 2) return elementBytes == 1 ? U8 : U16;
+  if (numbers == Numbers::Signed) return elementBytes == 4 ? I32 : I64;
+  return elementBytes == 4 ? U32 : U64;
+}
+
 bool LaunchPlan::evaluate(std::span<const uint64_t> arguments, Grid grid, std::span<TensorMapValues> values) const {
   if (guards.empty() && maps.empty()) return true;
   thread_local std::vector<Range> storage;

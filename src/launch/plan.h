@@ -52,6 +52,9 @@ struct Term {
   int bits = 32;  // a result that may not fit this many signed bits could be anything
 };
 
+// Numbered as the driver's CUtensorMapDataType.
+enum class MapElement { U8, U16, U32, I32, U64, I64, F16, F32, F64, BF16 };
+
 // A tensor map, which the launcher encodes from the arguments. Dimension 0 is the innermost.
 struct TensorMapPlan {
   int parameter = 0;    // the pointer
@@ -61,6 +64,12 @@ struct TensorMapPlan {
   std::vector<int> strides;  // terms, in bytes, for each dimension after the first
   std::vector<int> box;
   int swizzleBytes = 0;  // 0, 32, 64 or 128
+
+  // Copies move bits, so `Bits` stands for the unsigned type of `elementBytes`. Reductions and NaN need the true type.
+  enum class Numbers { Bits, Signed, Float, BFloat } numbers = Numbers::Bits;
+  bool fillsWithNan = false;  // instead of zero, where a load lies outside the extents
+
+  MapElement element() const;
 
   bool operator==(const TensorMapPlan&) const = default;
 };

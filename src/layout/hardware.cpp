@@ -122,14 +122,32 @@ Shape tensorBox(const Shape& shape, int axis, int elementBytes) {
 std::optional<Shape> warpBox(const Layout& layout, const Shape& shape, int axis, int elementBytes) {
   Layout ofWarp{.regs = layout.regs};
   append(ofWarp.regs, layout.lanes);
-  const int other = 1 - axis;
-  Shape box(2);
-  box[axis] = std::min<int64_t>(runInRegisters(ofWarp, shape, axis), kSlabBytes / elementBytes);
+  Shape box = tensorBox(shape, axis, elementBytes);
+  box[axis] = std::min(box[axis], runInRegisters(ofWarp, shape, axis));
   const int64_t rowBytes = box[axis] * elementBytes;
-  box[other] = std::min(runInRegisters(ofWarp, shape, other), kWarpBoxBytes / rowBytes);
-  const uint32_t inBox = indexAt(shape, axis, box[axis] - 1) | indexAt(shape, other, box[other] - 1);
-  const bool holdsLanes = std::ranges::all_of(layout.lanes, [&](uint32_t lane) { return (lane & inBox) != 0; });
-  return holdsLanes && rowBytes >= kChunkBytes && box[other] >= kSwizzleRows ? std::optional(box) : std::nullopt;
+  uint32_t inBox = indexAt(shape, axis, box[axis] - 1);
+  for (int other = 0; other < int(shape.size()); ++other) {
+    if (other == axis || shape[other] == 1) continue;
+    box[other] = std::min(runInRegisters(ofWarp, shape, other), kWarpBoxBytes / rowBytes);
+    if (box[other] < kSwizzleRows) return std::nullopt;
+    inBox |= indexAt(shape, other, box[other] - 1);
+  }
+  return (maskOf(layout.lanes) & ~inBox) == 0 && rowBytes >= kChunkBytes ? std::optional(box) : std::nullopt;
+}
+
+Layout boxedLayout(const Shape& shape, int axis, int elementBytes, int numWarps) {
+  Shape matrix = shape;
+  std::erase(matrix, 1);
+  if (matrix.size() == 2) {
+    const Layout fragments = accumulatorLayout(DotUnit::Mma, matrix, numWarps, true);
+    if (warpBox(fragments, shape, axis, elementBytes)) return fragments;
+  }
+  // The lanes take the last bits of the smallest box that is worth a copy, and the warps the next.
+  Bases order = bitsOf(indexAt(shape, axis, tensorBox(shape, axis, elementBytes)[axis] - 1));
+  if (matrix.size() == 2) append(order, take(bitsOutside(shape, axis), 0, log2Ceil(kSwizzleRows)));
+  const size_t inRegisters = std::clamp(int(order.size()) - kLaneBits, 0, log2Ceil(kChunkBytes / elementBytes));
+  const Bases rest = bitsOf(lowMask(indexBits(shape)) & ~maskOf(order));
+  return distributed(take(order, inRegisters, kLaneBits), take(rest, 0, log2Ceil(numWarps)), indexBits(shape));
 }
 
 Layout rowMajor(const Shape& shape) { return {.offsets = IndexMap::identity(indexBits(shape)).images}; }

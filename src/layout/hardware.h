@@ -40,8 +40,11 @@ Layout rowMajor(const Shape& shape);
 // What one TMA copy moves of a tile that is contiguous along `axis`: part of a slab, or of a single unswizzled row.
 Shape tensorBox(const Shape& shape, int axis, int elementBytes);
 
-// The box in which each warp can send its part of a matrix by itself, if the layout has one.
+// The box in which each warp can send its part of a matrix or a row by itself, if the layout has one.
 inline constexpr int64_t kWarpBoxBytes = 2048;
 std::optional<Shape> warpBox(const Layout& layout, const Shape& shape, int axis, int elementBytes);
+
+// A layout that has such a box, for a tile whose rows have at least 16 bytes, and number 1 or at least 8.
+Layout boxedLayout(const Shape& shape, int axis, int elementBytes, int numWarps);
 
 }  // namespace tegula

@@ -99,7 +99,8 @@ void emitOp(Emitter& e, const Op& op) {
     case Opcode::CopyAsync: return emitCopyAsync(e, op);
     case Opcode::CopyIn: return emitCopyIn(e, op);
     case Opcode::CopyOut: return emitCopyOut(e, op);
-    case Opcode::CopyOutWait: return e.ptx.effect("cp.async.bulk.wait_group.read $0;", op.intAttr("pending"));
+    case Opcode::CopyOutWait:
+      return e.ptx.effect("cp.async.bulk.wait_group$0 $1;", op.hasAttr("landed") ? "" : ".read", op.intAttr("pending"));
     case Opcode::Roles: return emitRoles(e, op);
     case Opcode::TakeTurn:
     case Opcode::PassTurn: return emitTurn(e, op);

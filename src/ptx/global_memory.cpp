@@ -82,6 +82,25 @@ Regs compareAndSwap(Emitter& e, const Op& op, const Vectors& vectors, uint32_t s
   return {isHalf ? e.packer.fromHalf(old) : old};
 }
 
+// No instruction takes the least or the greatest of single 16-bit floats. The first guess at the old value is zero.
+Regs swapUntilExtreme(Emitter& e, const Op& op, const Vectors& vectors, uint32_t start) {
+  const Reg operand = vectors.wordsAt(start, op.operand(1))[0], runs = vectors.runsAt(start);
+  const Arg place = vectors.addressAt(start), ifRuns = guard(runs);
+  const Reg old = e.ptx.fresh(Width::B16), guess = e.ptx.fresh(Width::B16), extreme = e.ptx.fresh(Width::B16);
+  const Reg missed = e.ptx.fresh(Width::Pred);
+  const std::string again = e.ptx.newLabel();
+  e.ptx.assign(old, constant(Width::B16, 0));
+  e.ptx.effect("$0:", again);
+  e.ptx.effect("mov.b16 $0, $1;", output(guess), old);
+  e.ptx.assign(extreme, operand);
+  e.ptx.effect("$0.$1 $2, $3, $4;", op.textAttr("kind"), toText(vectors.dtype()), output(extreme), extreme, guess);
+  e.ptx.effect("$0atom.$1.$2.global.cas.b16 $3, $4, $5, $6;", ifRuns, op.textAttr("order"), op.textAttr("scope"),
+               output(old), place, guess, extreme);
+  e.ptx.effect("setp.ne.b16 $0, $1, $2;", output(missed), old, guess);
+  e.ptx.effect("@$0 bra $1;", missed, again);
+  return {old};
+}
+
 }  // namespace
 
 void emitLoad(Emitter& e, const Op& op) {
@@ -120,6 +139,8 @@ void emitAtomic(Emitter& e, const Op& op) {
     const Arg runs = guard(vectors.runsAt(start));
     if (op.is(Opcode::AtomicCas)) {
       vectors.unpackInto(result, start, compareAndSwap(e, op, vectors, start, instruction));
+    } else if (isFloat16(vectors.dtype()) && op.textAttr("kind") != "add") {
+      vectors.unpackInto(result, start, swapUntilExtreme(e, op, vectors, start));
     } else if (reduces) {
       e.ptx.effect("$0red$1 $2, $3;", runs, instruction, vectors.addressAt(start), oneOrVector(words));
     } else {

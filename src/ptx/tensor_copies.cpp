@@ -66,19 +66,22 @@ void emitCopyOut(Emitter& e, const Op& op) {
   const Reg staging = add(e.ptx, e.scalar(op.operand(1)), multiply(e.ptx, e.warpId(), word(2 * kWarpBoxBytes)));
   const Reg isOwner =
       compare(e.ptx, "eq", false, bitAnd(e.ptx, e.warpId(), word(copyMask(layout) / kWarpSize)), word(0));
+  const Layout staged = elementCount(*box) == (*box)[axis] ? rowMajor(*box) : swizzled(*box, axis, type.elementBytes());
+  const bool reduces = op.hasAttr("kind");
 
   for (int64_t sent = 0; const uint32_t start : groupStarts(layout, within)) {
     // An earlier store may have gone to the same place, so that must have landed, not just been read.
     if (sent != 1) e.ptx.effect(sent == 0 ? "cp.async.bulk.wait_group 0;" : "cp.async.bulk.wait_group.read 1;");
     if (sent != 1) e.ptx.effect("bar.warp.sync -1;");
     const Reg buffer = staging.plus(sent++ % 2 * kWarpBoxBytes);
-    SharedTile(e, buffer, swizzled(*box, axis, type.elementBytes()), ofWarp, heldAs(type), e.sharedWrite())
+    SharedTile(e, buffer, staged, ofWarp, heldAs(type), e.sharedWrite())
         .write(groupAt(e[op.operand(2)], layout, start, within));
     e.ptx.effect("fence.proxy.async.shared::cta;");
     const Regs coordinates = coordinatesOf(e, op, type.shape, start, layout.warps);
-    e.ptx.effect("$0cp.async.bulk.tensor.$1d.global.shared::cta.bulk_group [$2, $3], $4;",
-                 guard(bitAnd(e.ptx, e.elect(true), isOwner)), coordinates.size(), mapAddress(e, op.intAttr("map")),
-                 coordinates, address(buffer));
+    e.ptx.effect("$0cp$1.async.bulk.tensor.$2d.global.shared::cta$3.bulk_group [$4, $5], $6;",
+                 guard(bitAnd(e.ptx, e.elect(true), isOwner)), reduces ? ".reduce" : "", coordinates.size(),
+                 reduces ? "." + op.textAttr("kind") : "", mapAddress(e, op.intAttr("map")), coordinates,
+                 address(buffer));
     e.ptx.effect("cp.async.bulk.commit_group;");
   }
 }

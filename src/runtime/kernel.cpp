@@ -188,7 +188,7 @@ Stages& Kernel::stages(Variant variant) {
   if (!slot) {
     CompileOptions options = options_;
     options.plain |= variant == Variant::Plain;
-    if (variant == Variant::WithoutMaps) options.skipped.emplace_back("load-by-tma");
+    if (variant == Variant::WithoutMaps) options.skipped.insert(options.skipped.end(), {"load-by-tma", "store-by-tma"});
     slot = std::make_unique<Stages>(*source_, options, executor_.target(), options.installation.cacheFolder);
   }
   return *slot;

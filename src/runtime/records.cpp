@@ -36,7 +36,7 @@ std::vector<int> intsAt(const Json& json, std::string_view key) {
 }
 
 Json toJson(const TensorMapPlan& map) {
-  const auto& [parameter, baseOffset, elementBytes, extents, strides, box, swizzleBytes] = map;
+  const auto& [parameter, baseOffset, elementBytes, extents, strides, box, swizzleBytes, numbers, fillsWithNan] = map;
   return Json()
       .set("parameter", parameter)
       .set("base_offset", baseOffset)
@@ -44,7 +44,9 @@ Json toJson(const TensorMapPlan& map) {
       .set("extents", listOf(extents))
       .set("strides", listOf(strides))
       .set("box", listOf(box))
-      .set("swizzle_bytes", swizzleBytes);
+      .set("swizzle_bytes", swizzleBytes)
+      .set("numbers", int(numbers))
+      .set("fills_with_nan", int(fillsWithNan));
 }
 
 }  // namespace
@@ -95,8 +97,8 @@ LaunchPlan planFromJson(const Json& json) {
   dependentLaunch = intAt(json, "dependent_launch") != 0;
   for (const Json& item : json.at("maps").items()) {
     maps.push_back({intAt(item, "parameter"), intAt(item, "base_offset"), intAt(item, "element_bytes"),
-                    intsAt(item, "extents"), intsAt(item, "strides"), intsAt(item, "box"),
-                    intAt(item, "swizzle_bytes")});
+                    intsAt(item, "extents"), intsAt(item, "strides"), intsAt(item, "box"), intAt(item, "swizzle_bytes"),
+                    TensorMapPlan::Numbers(intAt(item, "numbers")), intAt(item, "fills_with_nan") != 0});
   }
   residentBlocks = intAt(json, "resident_blocks");
   for (const Json& item : json.at("notes").items()) notes.push_back(item.text());

@@ -167,7 +167,7 @@ class Assigner {
     auto cost = [type, axis = contiguousAxis(op)](const Layout& layout) {
       return warpBox(layout, type.shape, axis, type.elementBytes()) ? 0 : std::numeric_limits<double>::infinity();
     };
-    const Layout spread = accumulatorLayout(DotUnit::Mma, type.shape, numWarps_, true);
+    const Layout spread = boxedLayout(type.shape, contiguousAxis(op), type.elementBytes(), numWarps_);
     use(op, 2, problem_.portOf(problem_.addPreferring(spread, cost)), Bond::Loose);
   }
 

@@ -29,8 +29,9 @@ void chooseWidths(Function& function, Schedule& schedule) {
       op->setAttr({"columns", instructionColumns(op->type(), schedule.numWarps)});
     } else if (op->is(Opcode::CopyOut)) {
       const Type& type = op->operand(2)->type;
-      schedule.setBox(*op,
-                      warpBox(*type.layout, type.shape, contiguousAxis(*op), type.elementBytes()).value_or(Shape(2)));
+      const std::optional<Shape> box = warpBox(*type.layout, type.shape, contiguousAxis(*op), type.elementBytes());
+      if (!box) TEGULA_UNREACHABLE("a copy out in a layout without boxes");
+      schedule.setBox(*op, *box);
     } else if (op->hasAttr("width")) {
       const Type& type = pointerOf(*op)->type;
       const int64_t run = runInRegisters(*type.layout, type.shape, int(op->intAttr("axis")));

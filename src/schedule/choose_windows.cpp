@@ -1,9 +1,10 @@
 // Decides which accesses go through TMA, and makes them windows.
 //
-// These are the loads of a loop that feeds the tensor cores, other loads that a dot reads as they are, and then the
-// kernel's large stores. A producer runs the loads as far ahead as its rings allow, and a store drains while the
-// program goes on, so neither may share an argument with an access that it could overtake.
+// These are all of a descriptor's; the loads of a loop that feeds the tensor cores, and other loads that a dot reads as
+// they are; and then the kernel's atomics and large stores. A producer runs the loads as far ahead as its rings allow,
+// and a store drains while the program goes on, so neither may share an argument with an access that it could overtake.
 #include <algorithm>
+#include <functional>
 
 #include "analysis/dead_code.h"
 #include "analysis/effects.h"
@@ -26,9 +27,19 @@ bool feedsDot(const Value* tile) {
   });
 }
 
+bool has(const std::vector<Op*>& ops, Opcode opcode) { return std::ranges::count(ops, opcode, &Op::opcode) != 0; }
+
 bool isInDotLoop(const Op& op) {
   const Op* loop = op.parent();
-  return loop && isInnermostFor(*loop) && std::ranges::count(op.block()->walk(), Opcode::Dot, &Op::opcode) != 0;
+  return loop && isInnermostFor(*loop) && has(op.block()->walk(), Opcode::Dot);
+}
+
+bool isDescriptors(const Op* access) { return access->hasAttr("descriptor"); }
+
+// Whether the load has always arrived when `write` starts, and never runs again after it.
+bool feeds(const Op& load, const Op& write) {
+  const bool takesTile = write.is(Opcode::Store) || write.is(Opcode::Atomic);
+  return takesTile && !shareLoop(load, write) && std::ranges::count(dependenciesOf({write.operand(1)}), &load) != 0;
 }
 
 class WindowChooser {
@@ -42,24 +53,39 @@ class WindowChooser {
         finder_(function, schedule.plan) {}
 
   void chooseLoads() {
+    const bool hasRoomForProducer = (schedule_.numWarps + kWarpsPerGroup) * kWarpSize <= kMaxThreadsPerBlock;
     std::vector<Op*> loads;
     for (Op* op : ops_) {
-      const bool isLoad = op->is(Opcode::Load) && op->type().isTile();
-      if (isLoad && (isInDotLoop(*op) || feedsDot(op->result())) && accepts(*op, loadObstacle(*op)))
+      if (!op->is(Opcode::Load) || !op->type().isTile()) continue;
+      if (!isDescriptors(op) && !isInDotLoop(*op) && !feedsDot(op->result())) continue;
+      if (accepts(*op, hasRoomForProducer ? loadObstacle(*op) : "the block has no room for the warps that would load"))
         loads.push_back(op);
     }
     const auto runsAhead = [&](const Op* load) {
       return isInDotLoop(*load) && schedule_.stagesOf(*load->parent()) > 1;
     };
-    if (std::ranges::any_of(loads, runsAhead)) convert(loads);
+    if (std::ranges::none_of(loads, runsAhead)) std::erase_if(loads, std::not_fn(isDescriptors));
+    convert(loads);
   }
 
   void chooseStores() {
+    const bool loadsByTma = !schedule_.plan.maps.empty(), hasDots = has(ops_, Opcode::Dot);
     std::vector<Op*> stores;
     for (Op* op : ops_) {
-      const bool isMatrix = op->is(Opcode::Store) && op->operand(0)->type.rank() == 2;
-      if (isMatrix && accepts(*op, storeObstacle(*op))) stores.push_back(op);
+      if ((!op->is(Opcode::Store) && !op->is(Opcode::Atomic)) || !op->operand(0)->type.isTile()) continue;
+      const bool gains = op->is(Opcode::Atomic) || (hasDots && isLargeMatrix(*op));
+      if ((isDescriptors(op) || (loadsByTma && gains)) && accepts(*op, sizeObstacle(*op))) stores.push_back(op);
     }
+    // Those that remain are ordered among themselves, by insert-barriers.
+    const std::vector<Op*> candidates = stores;
+    std::erase_if(stores, [&](const Op* store) {
+      const auto isInOrder = [&](const Op& other) {
+        return std::ranges::count(candidates, &other) != 0 || (other.is(Opcode::LoadWindow) && feeds(other, *store));
+      };
+      if (!isOvertaken(*store, Reads | Writes, isInOrder)) return false;
+      schedule_.note(*store, "no TMA: it must stay in order with another access or a barrier");
+      return true;
+    });
     convert(stores);
   }
 
@@ -69,7 +95,7 @@ class WindowChooser {
       schedule_.note(*access, "uses TMA");
       finder_.convert(*access);
     }
-    removeDeadCode(function_);
+    if (!accesses.empty()) removeDeadCode(function_);
   }
 
   bool accepts(const Op& access, std::string obstacle) {
@@ -78,11 +104,11 @@ class WindowChooser {
     return obstacle.empty();
   }
 
-  bool isOvertaken(const Op& access, unsigned by) const {
+  bool isOvertaken(const Op& access, unsigned by, const std::function<bool(const Op&)>& isInOrder = {}) const {
     return std::ranges::any_of(ops_, [&](const Op* other) {
       const bool conflicts =
           other != &access && other->hasAny(by) && roots_.mayShareArgument(pointerOf(*other), pointerOf(access));
-      return conflicts || ordersMemory(*other);
+      return (conflicts && !(isInOrder && isInOrder(*other))) || ordersMemory(*other);
     });
   }
 
@@ -92,16 +118,21 @@ class WindowChooser {
     return op->hasAny(Control) || (op->hasAll(Pure) && op->regions().empty() && !op->is(Opcode::Dot));
   }
 
-  std::string loadObstacle(Op& load) const {
-    const Type& type = load.type();
-    const int axis = GlobalAccess(load, alignment_).axis();
+  std::string sizeObstacle(const Op& access) const {
+    const Type& type = access.is(Opcode::Load) ? access.type() : access.operand(1)->type;
+    const int axis = GlobalAccess(access, alignment_).axis();
     const int64_t rows = type.size() / type.shape[axis];
     if (std::ranges::count(type.shape, 1) < type.rank() - 2) return "the tile has more than two axes";
     if (type.size() * type.elementBytes() < kLeastTileBytes || (rows > 1 && rows < kLeastRows) ||
         type.shape[axis] * type.elementBytes() < kLeastRowBytes) {
       return "the tile is too small";
     }
-    if (!isRemovable(load) || isOvertaken(load, Writes))
+    return "";
+  }
+
+  std::string loadObstacle(Op& load) const {
+    if (std::string obstacle = sizeObstacle(load); !obstacle.empty()) return obstacle;
+    if (!isRemovable(load) || isOvertaken(load, Writes, [&](const Op& write) { return feeds(load, write); }))
       return "it must stay in order with a store, an atomic or a barrier";
     const auto canRun = [&](const Op* op) { return producerCanRun(op); };
     return std::ranges::all_of(dependenciesOf(load), canRun)
@@ -109,12 +140,11 @@ class WindowChooser {
                : "its address, or whether it runs, depends on a tile's values";
   }
 
-  std::string storeObstacle(const Op& store) const {
+  bool isLargeMatrix(const Op& store) const {
     const Type& type = store.operand(1)->type;
+    if (type.rank() != 2 || std::ranges::count(type.shape, 1) != 0) return false;
     const Layout spread = accumulatorLayout(DotUnit::Mma, type.shape, schedule_.numWarps, true);
-    if (!warpBox(spread, type.shape, GlobalAccess(store, alignment_).axis(), type.elementBytes()))
-      return "the tile is too small";
-    return isOvertaken(store, Reads | Writes) ? "it must stay in order with another access or a barrier" : "";
+    return warpBox(spread, type.shape, GlobalAccess(store, alignment_).axis(), type.elementBytes()).has_value();
   }
 
   Function& function_;
@@ -128,13 +158,14 @@ class WindowChooser {
 }  // namespace
 
 void loadByTma(Function& function, Schedule& schedule) {
-  const bool hasRoomForProducer = (schedule.numWarps + kWarpsPerGroup) * kWarpSize <= kMaxThreadsPerBlock;
-  const bool hasDots = std::ranges::count(function.walk(), Opcode::Dot, &Op::opcode) != 0;
-  if (schedule.target.hasTensorMaps && hasRoomForProducer && hasDots) WindowChooser(function, schedule).chooseLoads();
+  const std::vector<Op*> ops = function.walk();
+  if (schedule.target.hasTensorMaps && (has(ops, Opcode::Dot) || std::ranges::any_of(ops, isDescriptors)))
+    WindowChooser(function, schedule).chooseLoads();
 }
 
 void storeByTma(Function& function, Schedule& schedule) {
-  if (!schedule.plan.maps.empty()) WindowChooser(function, schedule).chooseStores();
+  const bool isWanted = !schedule.plan.maps.empty() || std::ranges::any_of(function.walk(), isDescriptors);
+  if (schedule.target.hasTensorMaps && isWanted) WindowChooser(function, schedule).chooseStores();
 }
 
 }  // namespace tegula

@@ -76,7 +76,7 @@ void divideRegisters(Function& function, Schedule& schedule) {
   const bool canReallocate = consumers >= kWarpsPerGroup && schedule.maxRegisters == 0;
   LaunchPlan& plan = schedule.plan;
 
-  int blocks = kMostBlocks;
+  int blocks = needed > kRegistersBesideTiles ? kMostBlocks : 1;  // without dots, there is no estimate to cap it by
   while (blocks > 1 && plan.sharedBytes > sharedBytesFor(blocks, schedule.target)) --blocks;
   int producers = 1;
   for (;; --blocks) {

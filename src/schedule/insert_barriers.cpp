@@ -106,7 +106,7 @@ class BarrierPlacer {
         state.merge(other);
       } else if (op->is(Opcode::Roles)) {
         visit(op->region(0), state);
-      } else if (!op->is(Opcode::CopyOut)) {  // which shares neither its buffer nor its argument
+      } else if (!op->is(Opcode::CopyOut)) {  // whose buffer is its own, and which is ordered already
         visitPlain(*op, state);
       }
     }
@@ -212,10 +212,26 @@ void fenceWritesForDots(const Function& function) {
   }
 }
 
+// Copies out through one argument may give an element to different warps, so all that came before must have landed.
+void orderCopiesOut(const Function& function) {
+  std::vector<Op*> copies = function.walk();
+  std::erase_if(copies, [](const Op* op) { return !op->is(Opcode::CopyOut); });
+  for (size_t i = 0; i < copies.size(); ++i) {
+    Op& copy = *copies[i];
+    bool mayFollow = false;
+    for (size_t j = 0; j < copies.size(); ++j)
+      mayFollow |= j != i && copies[j]->operand(0) == copy.operand(0) && (j < i || shareLoop(*copies[j], copy));
+    if (!mayFollow) continue;
+    Builder::before(copy).op(Opcode::CopyOutWait, {copy.operand(1)}, {}, {{"landed", 1}});
+    Builder::before(copy).op(Opcode::Barrier, {});
+  }
+}
+
 }  // namespace
 
 void insertBarriers(Function& function, Schedule&) {
   fenceWritesForDots(function);
+  orderCopiesOut(function);
   Unsynchronized state;
   BarrierPlacer(function).visit(function.body(), state);
 }

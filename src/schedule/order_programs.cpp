@@ -1,4 +1,4 @@
-// Chooses which block runs which program, in a kernel whose loads a producer runs ahead.
+// Chooses which block runs which program, in a kernel with dots, whose loads a producer runs ahead.
 //
 // Where all programs take equally long, the kernel becomes persistent: each block loops over its share, so that one
 // program's loads overlap the end of the one before. Where a loop grows with the program's first id, as causal
@@ -110,7 +110,8 @@ void startLongestFirst(Function& function) {
 void orderPrograms(Function& function, Schedule& schedule) {
   const std::vector<Op*> ops = function.walk();
   const auto has = [&](Opcode opcode) { return std::ranges::count(ops, opcode, &Op::opcode) != 0; };
-  if (!has(Opcode::LoadWindow) || schedule.plan.cooperative) return;
+  const bool hasDots = std::ranges::any_of(ops, [](const Op* op) { return isDot(*op); });
+  if (!has(Opcode::LoadWindow) || !hasDots || schedule.plan.cooperative) return;
   if (const auto obstacle = std::ranges::find_if(ops, countsOnItsBlock); obstacle != ops.end()) {
     return schedule.note(**obstacle, "programs stay in the grid's order: this may depend on it");
   }

@@ -29,6 +29,14 @@ const Op* loopAround(const Op& op) {
   return loop;
 }
 
+bool shareLoop(const Op& a, const Op& b) {
+  const auto outermost = [](const Op* op) {
+    while (const Op* loop = loopAround(*op)) op = loop;
+    return op;
+  };
+  return loopAround(a) && outermost(&a) == outermost(&b);
+}
+
 bool ordersMemory(const Op& op) {
   const bool isRelaxed = op.hasAny(Writes) && op.textAttr("order") == "relaxed";
   return op.hasAny(Orders) && !isRemovable(op) && !isRelaxed && !op.is(Opcode::Assert) && !op.is(Opcode::Print);

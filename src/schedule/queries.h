@@ -13,6 +13,8 @@ inline bool isDot(const Op& op) {
 bool isInnermostFor(const Op& op);
 const Op* loopAround(const Op& op);  // the nearest, or null
 
+bool shareLoop(const Op& a, const Op& b);
+
 // Whether loads may not move across it.
 bool ordersMemory(const Op& op);
 

@@ -4,6 +4,7 @@
 #include "schedule/window_shape.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 namespace tegula {
@@ -24,7 +25,7 @@ class Shaper {
         access_(describeAccess(op, forms)),
         shape_(op.operand(0)->type.shape),
         elementBytes_(byteSize(op.operand(0)->type.dtype)),
-        isStore_(op.is(Opcode::Store)),
+        isStore_(op.hasAny(Writes)),
         rest_(access_.offset) {}
 
   Window run() {
@@ -243,6 +244,7 @@ class Shaper {
             "its pointer argument is not known to be aligned to 16 bytes");
     requireAlignedStart(base_);
     requireAlignedStart(dimensions_[0].origin * elementBytes_);
+    // TMA writes whole chunks of 16 bytes, even where the extent ends within one.
     for (const Polynomial& extent : dimensions_[0].extents) {
       require(!isStore_ || terms_.requireAligned(extent * elementBytes_),
               "its mask is not known to end each row at a multiple of 16 bytes");
@@ -269,15 +271,43 @@ class Shaper {
   Window window_;
 };
 
+TensorMapPlan::Numbers floatsOf(DType dtype) {
+  return dtype == DType::BF16 ? TensorMapPlan::Numbers::BFloat : TensorMapPlan::Numbers::Float;
+}
+
+// TMA has a NaN of its own. A descriptor's padding may be any.
+bool padsWithNan(const Op& load) {
+  const DType dtype = load.type().dtype;
+  const std::optional<uint64_t> bits = load.optionalOperand(2) ? constantBits(load.operand(2)) : 0;
+  if (bits == 0) return false;
+  const bool mayBeNan = bits && load.hasAttr("descriptor") && isFloat(dtype) && !isFloat8(dtype);
+  require(mayBeNan && std::isnan(floatValue(dtype, *bits)), "its `other` value is not zero");
+  return true;
+}
+
+TensorMapPlan::Numbers numbersToReduce(const Op& atomic) {
+  const DType dtype = atomic.type().dtype;
+  const std::string& kind = atomic.textAttr("kind");
+  require(!atomic.result()->isUsed(), "its result is used");
+  require(atomic.textAttr("order") == "relaxed" && atomic.textAttr("scope") != "sys",
+          "it is not relaxed, or its scope is the system");
+  require(kind != "xchg" && dtype != DType::F64, "TMA has no such reduction");
+  if (isFloat(dtype)) return floatsOf(dtype);
+  const bool signMatters = isSigned(dtype) && (kind == "min" || kind == "max");
+  return signMatters ? TensorMapPlan::Numbers::Signed : TensorMapPlan::Numbers::Bits;
+}
+
 }  // namespace
 
 Window shapeWindow(const Op& access, Forms& forms, PolynomialTerms& terms) {
-  if (access.is(Opcode::Load)) {
-    const Value* other = access.optionalOperand(2);
-    require(!other || constantBits(other) == 0, "its `other` value is not zero");
-    require(access.intAttr("volatile") == 0 && access.textAttr("cache") != "cv", "it is volatile");
-  }
-  return Shaper(access, forms, terms).run();
+  require(access.intAttr("volatile") == 0 && access.textAttr("cache") != "cv", "it is volatile");
+  const bool fillsWithNan = access.is(Opcode::Load) && padsWithNan(access);
+  auto numbers = fillsWithNan ? floatsOf(access.type().dtype) : TensorMapPlan::Numbers::Bits;
+  if (access.is(Opcode::Atomic)) numbers = numbersToReduce(access);
+  Window window = Shaper(access, forms, terms).run();
+  window.map.numbers = numbers;
+  window.map.fillsWithNan = fillsWithNan;
+  return window;
 }
 
 }  // namespace tegula

@@ -122,11 +122,13 @@ Op& WindowFinder::convert(Op& access) {
   }
   std::vector<int64_t> axes;
   for (const Window::Dimension& dimension : window.dimensions) axes.push_back(dimension.axis);
-  Op& converted =
-      Builder::before(access).op(isLoad ? Opcode::LoadWindow : Opcode::StoreWindow, operands, typesOf(access.results()),
-                                 {{"axes", axes}, {"map", int64_t(plan_.maps.size())}});
+  Attrs attrs{{"axes", axes}, {"map", int64_t(plan_.maps.size())}};
+  if (access.is(Opcode::Atomic)) attrs.emplace_back("kind", access.textAttr("kind"));
   plan_.maps.push_back(std::move(window.map));
-  access.replaceWith(converted.results());
+  Builder b = Builder::before(access);
+  Op& converted = isLoad ? b.op(Opcode::LoadWindow, operands, {access.type()}, attrs)
+                         : b.op(Opcode::StoreWindow, operands, {}, attrs);
+  isLoad ? access.replaceWith(converted.results()) : access.erase();
   return converted;
 }
 

@@ -20,7 +20,7 @@ class WindowFinder {
  public:
   WindowFinder(Function& function, LaunchPlan& plan) : plan_(plan), ranges_(function), alignment_(function) {}
 
-  // Why this load or store of a tile cannot be a window, in words for users; empty if it can. Changes nothing.
+  // Why this load, store or atomic of a tile cannot be a window, in words for users; empty if it can. Changes nothing.
   // A load whose indices wrap with `%` gets weaker guards while the stores of its results are not yet converted.
   std::string obstacle(const Op& access);
 

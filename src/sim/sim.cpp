@@ -40,14 +40,14 @@ int multiprocessorsOf(const Program& program, const Options& options) {
 }
 
 TensorMap encodePlannedMap(const TensorMapPlan& map, const TensorMapValues& values) {
-  constexpr TensorElement kElements[] = {TensorElement::U8, TensorElement::U16, TensorElement::U32, TensorElement::U64};
   TEGULA_CHECK(isPowerOfTwo(map.elementBytes) && map.elementBytes <= 8);
-  return encodeTensorMap({kElements[log2Ceil(map.elementBytes)],
+  return encodeTensorMap({map.element(),
                           values.base,
                           {values.extents.begin(), values.extents.begin() + map.extents.size()},
                           {values.strides.begin(), values.strides.begin() + map.strides.size()},
                           {map.box.begin(), map.box.end()},
-                          map.swizzleBytes});
+                          map.swizzleBytes,
+                          map.fillsWithNan});
 }
 
 bool fits(Grid size, Grid largest) { return size[0] <= largest[0] && size[1] <= largest[1] && size[2] <= largest[2]; }

@@ -70,12 +70,9 @@ class Module {
   std::shared_ptr<const Program> program_;
 };
 
-// Numbered as the driver's CUtensorMapDataType.
-enum class TensorElement { U8, U16, U32, S32, U64, S64, F16, F32, F64, BF16 };
-
 // The arguments of cuTensorMapEncodeTiled. Dimension 0 is the innermost.
 struct TensorMapSpec {
-  TensorElement element = TensorElement::U8;
+  MapElement element = MapElement::U8;
   uintptr_t base = 0;
   std::vector<uint64_t> extents;
   std::vector<uint64_t> strides;  // in bytes, for each dimension after the first

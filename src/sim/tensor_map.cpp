@@ -59,7 +59,7 @@ TensorMap encodeTensorMap(const TensorMapSpec& spec) {
   std::copy(spec.box.begin(), spec.box.end(), layout.box.begin());
   layout.steps.fill(1);
   layout.lastDimension = uint8_t(rank - 1);
-  layout.element = uint8_t(int(spec.element) + (spec.element >= TensorElement::F64));  // PTX has f32.ftz before f64
+  layout.element = uint8_t(int(spec.element) + (spec.element >= MapElement::F64));  // PTX has f32.ftz before f64
   layout.swizzle = uint8_t(log2Ceil(width / 16));
   layout.fillWithNan = spec.fillWithNan;
   if (const std::string complaint = layout.complaint(); !complaint.empty()) refuse(complaint);

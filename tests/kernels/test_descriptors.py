@@ -7,7 +7,7 @@ import tegula
 import tegula.language as tl
 from tegula.tools.tensor_descriptor import TensorDescriptor
 
-from .arrays import bf16, blank, check, f16, f32, i8, i32, i64, strides, u64, varied, whole, wide
+from .arrays import bf16, blank, check, f16, f32, i8, i32, i64, strides, u32, u64, varied, whole, wide
 from .cases import WARPS, cases
 
 
@@ -252,3 +252,177 @@ def test_aligned_blocks_that_walk_past_both_ends(first, extent):
     kernel[(1,)](np.ones(1, i32), out, extent, first, 6)
     positions = (first * 8 + np.arange(48)).astype(i32)
     check(out, (positions >= 0) & (positions < extent))
+
+
+def copies(compiled):
+    """The kinds of TMA instruction in the variant that ran."""
+    ptx = compiled.asm["ptx"] if compiled.last_variant == "fast" else ""
+    patterns = {"load": "d.shared::cluster.global", "store": "d.global.shared::cta.bulk", "reduce": "cp.reduce.async"}
+    return {kind for kind, pattern in patterns.items() if pattern in ptx}
+
+
+@tegula.jit
+def corner_of(descriptor):
+    """Program (i, j) takes block i along the first axis and j along the last, and the second along any other."""
+    block: tl.constexpr = descriptor.block_shape
+    corner = ()
+    for axis in tl.static_range(len(block) - 1):
+        corner += ((tl.program_id(0) if axis == 0 else 1) * block[axis],)
+    return corner + (tl.program_id(1) * block[-1],)
+
+
+BLOCKS = [(128,), (2048,), (1, 256), (8, 16), (16, 256), (128, 32), (512, 16), (1, 16, 32), (8, 1, 64)]
+BLOCKS += [(1, 1, 1, 128), (1, 32, 1, 16), (1, 1, 8, 1, 32)]
+
+
+def arrays_for(block, dtype):
+    """An array whose last blocks overhang it, in storage with longer rows; its grid; and what the grid covers."""
+    shape = [2 * size - size // 4 for size in block[:-1]] + [2 * block[-1] - 16]
+    covered = tuple(slice(size if 0 < axis < len(block) - 1 else 0, shape[axis]) for axis, size in enumerate(block))
+    storage = whole((*shape[:-1], shape[-1] + 16), dtype)
+    return storage, storage[..., : shape[-1]], (2 if len(block) > 1 else 1, 2), covered
+
+
+@cases(40, block=BLOCKS, dtype=[i8, f16, f32, i64], num_warps=WARPS)
+def test_blocks_of_every_rank_are_copied_by_tma(block, dtype, num_warps, device):
+    @tegula.jit
+    def kernel(X, Y):
+        Y.store(corner_of(Y), X.load(corner_of(X)) + 1)
+
+    (_, x, grid, covered), (storage, y, _, _) = arrays_for(block, dtype), arrays_for(block, dtype)
+    want = storage.copy()
+    want[covered] = x[covered] + 1
+    compiled = kernel[grid](argument(x, block, "host"), argument(y, block, "host"), num_warps=num_warps)
+    check(storage, want)
+    if device in ("sim", "cuda"):
+        assert copies(compiled) == {"load", "store"}
+
+
+REDUCTIONS = [("add", dtype) for dtype in (i32, u32, i64, u64, f16, bf16, f32)]
+REDUCTIONS += [(kind, dtype) for kind in ("min", "max") for dtype in (i32, u32, i64, u64, f16, bf16)]
+REDUCTIONS += [(kind, dtype) for kind in ("and", "or", "xor") for dtype in (i32, u64)]
+
+
+@pytest.mark.parametrize("columns", [48, 45])
+@pytest.mark.parametrize("kind, dtype", REDUCTIONS)
+def test_descriptor_atomics_are_reduced_by_tma_unless_rows_are_ragged(kind, dtype, columns, device):
+    @tegula.jit
+    def kernel(X, Values, columns, NAME: tl.constexpr):
+        value = tl.load(Values + tl.program_id(0) * 2048 + tl.arange(0, 2048).reshape(32, 64))
+        getattr(tl.make_tensor_descriptor(X, (27, columns), (64, 1), (32, 64)), NAME)([0, 0], value)
+
+    combine = getattr(np, {"add": "add", "min": "minimum", "max": "maximum"}.get(kind, f"bitwise_{kind}"))
+    x, values = (np.random.default_rng(n).integers(-30, 30, (n, 32, 64)).astype(dtype) for n in (1, 3))
+    want = x.copy()
+    want[0, :27, :columns] = combine(x[0], combine.reduce(values, dtype=dtype))[:27, :columns]
+    compiled = kernel[(3,)](x, values, columns, f"atomic_{kind}")
+    check(x, want)
+    if device in ("sim", "cuda"):
+        assert copies(compiled) == ({"reduce"} if columns == 48 else set())
+
+
+@cases(dtype=[i8, f16, f32, i64], columns=[85, 88, 81, 96], form=["kernel", "host"])
+def test_a_store_leaves_alone_what_lies_past_a_ragged_end(dtype, columns, form):
+    @tegula.jit
+    def kernel(Y, columns, FORM: tl.constexpr):
+        block_at(Y, (16, columns), 128, (0, tl.program_id(0) * 64), (16, 64), FORM, tl.full((16, 64), 7, tl.int32))
+
+    storage = numbered((16, 128), dtype)
+    want = storage.copy()
+    want[:, :columns] = 7
+    kernel[(2,)](argument(storage[:, :columns], (16, 64), form), columns, form)
+    check(storage, want)
+
+
+@cases(dtype=[f16, bf16, f32, np.float64])
+def test_tma_pads_with_nan(dtype, device):
+    @tegula.jit
+    def kernel(X, Out):
+        store_whole(Out, X.load((-3, 8)))
+
+    x, out = numbered((9, 24), dtype), blank((16, 32), dtype)
+    compiled = kernel[(1,)](TensorDescriptor.from_tensor(x, [16, 32], "nan"), out)
+    check(out, window_of(x, (-3, 8), out.shape, np.nan))
+    if device in ("sim", "cuda"):
+        assert copies(compiled) == {"load"}
+
+
+@cases(num_stages=[1, 3], num_warps=[1, 4, 32])
+def test_descriptors_in_loops_and_branches(num_stages, num_warps):
+    @tegula.jit
+    def kernel(X, Y, Sums, count):
+        total = X.load((0, 0))
+        for i in range(1, count):
+            block = X.load((i * 16, 0))
+            if i % 2:
+                Y.store((i * 16, 0), X.load((i * 16 - 16, 0)) + block)
+            total += block
+        Sums.store((0,), tl.sum(total, 0))
+
+    x, y, sums = whole((7, 16, 64), f32), blank((7, 16, 64), f32), blank(64, f32)
+    want = y.copy()
+    want[1::2] = x[0:-1:2] + x[1::2]
+    matrices = (TensorDescriptor.from_tensor(each.reshape(-1, 64), [16, 64]) for each in (x, y))
+    kernel[(1,)](*matrices, TensorDescriptor.from_tensor(sums, [64]), 7, num_stages=num_stages, num_warps=num_warps)
+    check(y, want)
+    check(sums, x.sum((0, 1)))
+
+
+def test_writes_through_one_descriptor_take_effect_in_order(device):
+    @tegula.jit
+    def kernel(Y):
+        ones = tl.full((64, 32), 1, tl.int32)
+        for i in range(3):
+            Y.store((i * 16, 0), ones * i)
+            Y.atomic_add((i * 16 + 8, 16), ones * 10)
+        Y.atomic_max((4, 0), ones * 2)
+
+    y = numbered((128, 64), i32)
+    want = y.copy()
+    for i in range(3):
+        want[i * 16 :][:64, :32] = i
+        want[i * 16 + 8 :][:64, 16:48] += 10
+    want[4:68, :32] = np.maximum(want[4:68, :32], 2)
+    compiled = kernel[(1,)](TensorDescriptor.from_tensor(y, [64, 32]))
+    check(y, want)
+    if device in ("sim", "cuda"):
+        assert copies(compiled) == {"store", "reduce"}
+
+
+@pytest.mark.parametrize("count", [None, 3])
+def test_a_block_is_updated_in_place(count, device):
+    @tegula.jit
+    def kernel(X, count):
+        corner = (tl.program_id(0) * 32, 0)
+        if count is None:
+            X.store(corner, X.load(corner).T + 1)
+        else:
+            for _ in range(count):
+                X.store(corner, X.load(corner).T + 1)
+
+    x = numbered((2, 32, 32), f32)
+    want = x.transpose(0, 2, 1) + (count or 1)
+    compiled = kernel[(2,)](TensorDescriptor.from_tensor(x.reshape(64, 32), [32, 32]), count)
+    check(x, want)
+    if device in ("sim", "cuda"):
+        assert copies(compiled) == (set() if count else {"load", "store"})
+
+
+def test_the_parts_of_a_split_product_are_added_by_tma(device):
+    @tegula.jit
+    def kernel(A, B, C, M, K):
+        rows, columns, depths = tl.arange(0, 64)[:, None], tl.arange(0, 64)[None, :], tl.arange(0, 32)
+        total = tl.zeros((64, 64), tl.float32)
+        for k in range(0, K // 3, 32):
+            along = tl.program_id(0) * 64 + k + depths
+            a = tl.load(A + rows % M * K + along[None, :])
+            total = tl.dot(a, tl.load(B + along[:, None] * 64 + columns), total)
+        tl.atomic_add(C + rows * 64 + columns, total, rows < M, sem="relaxed")
+
+    a, b, c = whole((50, 192), f16), whole((192, 64), f16), whole((64, 64), f32)
+    want = c.copy()
+    want[:50] += wide(a) @ wide(b)
+    compiled = kernel[(3,)](a, b, c, 50, 192)
+    check(c, want)
+    if device in ("sim", "cuda"):
+        assert copies(compiled) == {"load", "reduce"}

@@ -207,10 +207,11 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuui
                                 const cuuint64_t* extents, const cuuint64_t* strides, const cuuint32_t* box,
                                 const cuuint32_t* steps, CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
                                 CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
-  const std::map<int, uint64_t> sizes = {{CU_TENSOR_MAP_DATA_TYPE_UINT8, 1},
-                                         {CU_TENSOR_MAP_DATA_TYPE_UINT16, 2},
-                                         {CU_TENSOR_MAP_DATA_TYPE_UINT32, 4},
-                                         {CU_TENSOR_MAP_DATA_TYPE_UINT64, 8}};
+  const std::map<int, uint64_t> sizes = {{CU_TENSOR_MAP_DATA_TYPE_UINT8, 1},   {CU_TENSOR_MAP_DATA_TYPE_UINT16, 2},
+                                         {CU_TENSOR_MAP_DATA_TYPE_UINT32, 4},  {CU_TENSOR_MAP_DATA_TYPE_UINT64, 8},
+                                         {CU_TENSOR_MAP_DATA_TYPE_INT32, 4},   {CU_TENSOR_MAP_DATA_TYPE_INT64, 8},
+                                         {CU_TENSOR_MAP_DATA_TYPE_FLOAT16, 2}, {CU_TENSOR_MAP_DATA_TYPE_FLOAT32, 4},
+                                         {CU_TENSOR_MAP_DATA_TYPE_FLOAT64, 8}, {CU_TENSOR_MAP_DATA_TYPE_BFLOAT16, 2}};
   const std::map<int, uint64_t> swizzles = {{CU_TENSOR_MAP_SWIZZLE_NONE, 0},
                                             {CU_TENSOR_MAP_SWIZZLE_32B, 32},
                                             {CU_TENSOR_MAP_SWIZZLE_64B, 64},
@@ -219,7 +220,7 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuui
   if (!current) return CUDA_ERROR_INVALID_CONTEXT;
   if (reinterpret_cast<uintptr_t>(map) % 64 || address % 16 || !sizes.contains(type) || !swizzles.contains(swizzle) ||
       interleave != CU_TENSOR_MAP_INTERLEAVE_NONE || promotion > CU_TENSOR_MAP_L2_PROMOTION_L2_256B ||
-      fill != CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) {
+      (fill != CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE && type < CU_TENSOR_MAP_DATA_TYPE_FLOAT16)) {
     return CUDA_ERROR_INVALID_VALUE;
   }
   *map = {{address, 0, sizes.at(type), swizzles.at(swizzle), rank}};

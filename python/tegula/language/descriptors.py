@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from tegula.frontend.context import builder, describe, reject
 from tegula.language import types
-from tegula.language.tensors import as_tuple, builtin, library, require, tensor
-from tegula.language.types import int16, int32, int64, pointer_type
+from tegula.language.tensors import as_tuple, builtin, require, tensor
+from tegula.language.types import int16, int32, int64
 from tegula.language.windows import Window, checked_base, integers, offsets32
 
 ALIGNMENT = 16  # in bytes: of the base, the strides and the innermost offset
@@ -21,18 +22,13 @@ def _aligned(what: str, given: Any, scalar: Any, element: types.dtype) -> Any:
     return scalar
 
 
-@library
-def _update_halves(pointers: Any, value: Any, mask: Any, spare: Any, combine: Any) -> None:
-    """An atomic that the hardware lacks for 16-bit floats. A finished element swaps `spare` with itself, if at all."""
-    words = pointers.to(pointer_type(int16))
-    old = words.load(mask)
-    pending = mask
-    while pending.max() != 0:
-        new = combine(old.to(value.dtype, bitcast=True), value, False).to(value.dtype).to(int16, bitcast=True)
-        target = builder().where(pending, words, spare.to(pointer_type(int16)))
-        seen = target.atomic_cas(old, builder().where(pending, new, old), sem="relaxed")
-        pending &= seen != old
-        old = seen
+def _marked(access: Callable[..., Any], *arguments: Any) -> Any:
+    """Makes an access that the schedule will give to TMA if it can."""
+    builder().is_in_descriptor = True
+    try:
+        return access(*arguments)
+    finally:
+        builder().is_in_descriptor = False
 
 
 class tensor_descriptor(Window):
@@ -71,7 +67,8 @@ class tensor_descriptor(Window):
         return self._access((0, column), rows.to(int32))
 
     def _read(self, pointers: Any, mask: Any) -> Any:
-        return builder().load(pointers, mask, self.padding_value("a descriptor", self.padding), None, None, False)
+        padding = self.padding_value("a descriptor", self.padding)
+        return _marked(builder().load, pointers, mask, padding, None, None, False)
 
     def _converted(self, value: Any, pointers: Any) -> Any:
         is_block = isinstance(value, tensor) and value.shape == pointers.shape
@@ -79,15 +76,11 @@ class tensor_descriptor(Window):
         return value.to(self.dtype)
 
     def _write(self, value: Any, pointers: Any, mask: Any) -> None:
-        builder().store(pointers, self._converted(value, pointers), mask, None, None)
+        _marked(builder().store, pointers, self._converted(value, pointers), mask, None, None)
 
     def _update(self, kind: str, offsets: Any, value: Any) -> None:
         pointers, mask = self._access(offsets)
-        value = self._converted(value, pointers)
-        if kind in ("min", "max") and self.dtype in (types.float16, types.bfloat16):
-            _update_halves(pointers, value, mask, self.base, builder().minimum if kind == "min" else builder().maximum)
-        else:
-            builder().atomic(kind, pointers, value, mask, "relaxed", None)
+        _marked(builder().atomic, kind, pointers, self._converted(value, pointers), mask, "relaxed", None)
 
     def load(self, offsets: Any) -> Any:
         return self._read(*self._access(offsets))
