@@ -339,3 +339,49 @@ def test_a_load_is_not_moved_above_a_store_to_the_same_argument(stages):
     want = x.cumsum(0)
     recur_in_memory[(1,)](x, 6, 512, stages)
     check(x, want)
+
+
+@tegula.jit
+def two_loops(Q, K, V, Out, trips, STAGES: tl.constexpr):
+    q, acc = read(Q, (128, 64)), tl.zeros((128, 64), tl.float32)
+    for i in range(trips):
+        acc = tl.dot(q, read(K + i * 4096, (64, 64)), acc)
+    for i in tl.range(trips, num_stages=STAGES):
+        v = read(V + i * 4096, (64, 64))
+        acc = tl.dot(tl.maximum(tl.dot(q, read(K + i * 4096, (64, 64)).T), 0).to(tl.float16), v, acc)
+    write(Out, acc)
+
+
+@cases(stages=[1, 2])
+def test_two_warpgroups_share_rings_of_any_depth(stages):
+    q, (k, v), out = whole((128, 64), f16, -1, 1), whole((2, 4, 64, 64), f16, -1, 1), blank((128, 64), f32)
+    two_loops[(1,)](q, k, v, out, 4, stages, num_warps=8)
+    q, k, v = wide(q), wide(k), wide(v)
+    check(out, (q @ k + np.maximum(q @ k.transpose(0, 2, 1), 0) @ v).sum(0))
+
+
+@tegula.jit
+def reads_back(A, Written, Read, Out, trips, THEN: tl.constexpr):
+    acc = tl.zeros((64, 64), tl.float32)
+    for i in range(trips):
+        a = read(A + i * 4096, (64, 64))
+        acc = tl.dot(a, a, acc)
+    write(Written, acc)
+    if THEN == "add":
+        acc += read(Read, (64, 64))
+    elif THEN == "dot":
+        acc = tl.dot(read(Read, (64, 64)), read(A, (64, 64)))
+    else:
+        for i in range(trips):
+            acc = tl.dot(read(Read + i * 1024, (16, 64)).T, read(A, (16, 64)), acc)
+    write(Out, acc)
+
+
+@cases(then=["add", "dot", "loop"])
+def test_a_store_comes_before_a_later_load_through_another_argument(then):
+    a, both, out = whole((4, 64, 64), f16, -1, 1), np.zeros((64, 64), f16), blank((64, 64), f32)
+    reads_back[(1,)](a, both, both, out, 4, then)
+    a = wide(a)
+    first = (a @ a).sum(0)
+    looped = first + (first.reshape(4, 16, 64).transpose(0, 2, 1) @ a[0, :16]).sum(0)
+    check(out, {"add": 2 * first, "dot": first @ a[0], "loop": looped}[then])
