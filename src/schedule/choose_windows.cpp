@@ -42,6 +42,10 @@ bool feeds(const Op& load, const Op& write) {
   return takesTile && !shareLoop(load, write) && std::ranges::count(dependenciesOf({write.operand(1)}), &load) != 0;
 }
 
+bool loopEndsBefore(const Op& load, const Op& later) {
+  return loopAround(load) && !shareLoop(load, later) && precedes(load, later);
+}
+
 class WindowChooser {
  public:
   WindowChooser(Function& function, Schedule& schedule)
@@ -106,10 +110,18 @@ class WindowChooser {
 
   bool isOvertaken(const Op& access, unsigned by, const std::function<bool(const Op&)>& isInOrder = {}) const {
     return std::ranges::any_of(ops_, [&](const Op* other) {
-      const bool conflicts =
-          other != &access && other->hasAny(by) && roots_.mayShareArgument(pointerOf(*other), pointerOf(access));
-      return (conflicts && !(isInOrder && isInOrder(*other))) || ordersMemory(*other);
+      if (ordersMemory(*other)) return access.hasAny(Writes) || !loopEndsBefore(access, *other);
+      if (other == &access || !other->hasAny(by)) return false;
+      if (readsBack(*other, access, true) || readsBack(access, *other, other->is(Opcode::LoadWindow))) return true;
+      return roots_.mayShareArgument(pointerOf(*other), pointerOf(access)) && !(isInOrder && isInOrder(*other));
     });
+  }
+
+  // Two arguments may be one array. Only the loads that a loop runs ahead take them to be apart.
+  bool readsBack(const Op& write, const Op& read, bool runsAhead) const {
+    if (!write.hasAny(Writes) || read.hasAny(Writes) || !precedes(write, read)) return false;
+    const Op* loop = loopAround(read);
+    return !runsAhead || !loop || loop != loopAround(write) || schedule_.stagesOf(*loop) < 2;
   }
 
   // The producer is a few threads that only compute scalars.

@@ -37,6 +37,19 @@ bool shareLoop(const Op& a, const Op& b) {
   return loopAround(a) && outermost(&a) == outermost(&b);
 }
 
+bool precedes(const Op& earlier, const Op& later) {
+  for (const Op* holder = &earlier; holder; holder = holder->parent()) {
+    for (const Op* next = holder->next(); next; next = next->next()) {
+      if (next->contains(later)) return true;
+    }
+    // The body of a `while` follows its condition.
+    const Op* parent = holder->parent();
+    if (parent && parent->is(Opcode::While) && holder->block() == &parent->region(0) && parent->contains(later))
+      return true;
+  }
+  return false;
+}
+
 bool ordersMemory(const Op& op) {
   const bool isRelaxed = op.hasAny(Writes) && op.textAttr("order") == "relaxed";
   return op.hasAny(Orders) && !isRemovable(op) && !isRelaxed && !op.is(Opcode::Assert) && !op.is(Opcode::Print);

@@ -15,6 +15,9 @@ const Op* loopAround(const Op& op);  // the nearest, or null
 
 bool shareLoop(const Op& a, const Op& b);
 
+// Whether `later` comes after `earlier` in the text, and not in the other arm of a branch.
+bool precedes(const Op& earlier, const Op& later);
+
 // Whether loads may not move across it.
 bool ordersMemory(const Op& op);
 

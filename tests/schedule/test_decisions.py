@@ -104,6 +104,22 @@ def test_the_notes_say_why_an_access_has_no_tma():
     assert len(reasons) == 1 and "16 bytes" in reasons[0]
 
 
+@tegula.jit
+def split_depth(A, C, trips):
+    at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+    acc = tl.zeros((64, 64), tl.float32)
+    for i in range(trips):
+        a = tl.load(A + (tl.program_id(0) * trips + i) * 4096 + at)
+        acc = tl.dot(a, a, acc)
+    tl.atomic_add(C + at, acc)
+
+
+def test_an_atomic_after_the_loop_leaves_its_loads_to_tma():
+    a, c = whole((8, 64, 64), f16), np.zeros((64, 64), f32)
+    assert "uses TMA" in notes(split_depth[(4,)](a, c, 2))
+    check(c, (wide(a) @ wide(a)).sum(0))
+
+
 def test_small_dots_use_mma_and_read_fragments_as_matrices():
     compiled = matmul((16, 64, 64), (16, 128, 256))
     assert count(compiled, r"mma\.sync") > 0 == count(compiled, "wgmma") + count(compiled, r"ld\.shared\.b16")
