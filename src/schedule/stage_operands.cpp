@@ -110,9 +110,9 @@ class Stager {
   }
 
   // A computed A is used from where it is. One that a loop keeps would hold registers throughout, and ptxas 13.0 is
-  // known to give those away while they are live.
+  // known to give those away while they are live. One that a loop carries makes it serialize the dots.
   static bool staysInRegisters(const Source& source, bool readable, const Op& dot) {
-    if (isOutsideLoopOf(*source.tile, dot)) return false;
+    if (!source.tile->def() || isOutsideLoopOf(*source.tile, dot)) return false;
     const bool isLoaded = source.tile->definedBy(Opcode::Load) || source.tile->definedBy(Opcode::LoadWindow);
     return isLoaded ? !readable : !source.isPermuted();
   }
