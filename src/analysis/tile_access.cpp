@@ -180,7 +180,8 @@ TileAccess describeAccess(const Op& op, Forms& forms) {
   const Form address = forms.of(op.operand(0));
   Form mask = maskValue ? forms.of(maskValue) : Form{};
 
-  TileAccess access{.base = address.base, .conditions = mask.conditions};
+  TileAccess access{
+      .base = address.base, .conditions = mask.conditions, .ofAddress = address.reliances, .ofMask = mask.reliances};
   access.axes.resize(op.operand(0)->type.rank());
   for (const auto& [indices, factor] : address.value.collect(forms.atoms.isIndex())) {
     if (indices.size() > 1) throw Obstacle{"its elements are not evenly spaced"};

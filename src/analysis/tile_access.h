@@ -18,6 +18,7 @@ struct TileAccess {
   std::vector<Axis> axes;  // those of extent 1 are empty
   Values conditions;       // masks of one element; unless all are true, nothing is accessed
   Polynomials provisos;    // all this holds only if these, and the forms' fits, do: each must always be negative
+  std::vector<Reliance> ofAddress, ofMask;
 };
 
 // Elements of a load that nothing observes may be left out. Throws an Obstacle.

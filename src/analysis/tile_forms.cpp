@@ -8,7 +8,7 @@ namespace tegula {
 namespace {
 
 // These bound the time and the stack that one access can take.
-constexpr int kMaxDepth = 200, kMaxVisits = 5000;
+constexpr int kMaxDepth = 200, kMaxVisits = 5000, kMaxFollowed = 8;
 constexpr size_t kMaxTerms = 32, kMaxDegree = 8;
 
 bool isMask(const Type& type) { return !type.isPointer && type.dtype == DType::I1; }
@@ -27,7 +27,17 @@ Form combined(Form a, const Form& b, Polynomial value) {
   addNew(a.bounds, b.bounds);
   addNew(a.conditions, b.conditions);
   addNew(a.provisos, b.provisos);
+  addNew(a.reliances, b.reliances);
   return a;
+}
+
+// Whether a number is a sum or a product of one that is loaded.
+bool followsLoad(const Value* value, int depth = 0) {
+  constexpr Opcode kFollowed[] = {Opcode::Add, Opcode::Sub, Opcode::Mul, Opcode::Shl, Opcode::Cast, Opcode::Hint};
+  const Op* op = value->def();
+  if (!op || op->hasAll(Reads)) return op != nullptr;
+  return depth < kMaxFollowed && std::ranges::count(kFollowed, op->opcode) != 0 &&
+         std::ranges::any_of(op->operands(), [&](const Value* operand) { return followsLoad(operand, depth + 1); });
 }
 
 Obstacle obstacleAt(const Value& value) {
@@ -57,12 +67,13 @@ Form Forms::opaque(Value* value) {
 }
 
 Form Forms::exactly(Value* value, bool mayBeMeant) {
-  const Form form = of(value);
+  Form form = of(value);
   const DType dtype = value->type.dtype;
   const std::optional<int> atom = form.value.asAtom();
   const Value* whole = atom && atoms[*atom].kind == Atom::Kind::Scalar ? atoms[*atom].value : nullptr;
   if (!whole || whole->type.dtype != dtype) {
     found_.fits.push_back({form.value, dtype, mayBeMeant || !isSigned(dtype) || bitWidth(dtype) < 32});
+    addNew(form.reliances, {{form.value, form.value}});
   }
   return form;
 }
@@ -87,6 +98,7 @@ Form Forms::derive(Value* value) {
       Form form = of(op.operand(0));
       form.value = rearrange(op, form.value);
       for (Polynomial& proviso : form.provisos) proviso = rearrange(op, proviso);
+      rearrangeReliances(op, form);
       return form;
     }
     case Opcode::Add:
@@ -107,6 +119,9 @@ Form Forms::derive(Value* value) {
 }
 
 Form Forms::ofArithmetic(const Op& op) {
+  // No launch could tell whether such a scalar wraps. As an atom, it is whatever the kernel computes.
+  if (isUniformInteger(op.type()) && bitWidth(op.type().dtype) < 64 && followsLoad(op.result()))
+    return opaque(op.result());
   const Form a = of(op.operand(0));
   if (op.is(Opcode::Shl)) {
     const std::optional<uint64_t> count = constantBits(op.operand(1));
@@ -178,6 +193,7 @@ Form Forms::ofMask(Value* mask, bool isNegated) {
     Form form = operand(0);
     for (Polynomial& bound : form.bounds) bound = rearrange(op, bound);
     for (Polynomial& proviso : form.provisos) proviso = rearrange(op, proviso);
+    rearrangeReliances(op, form);
     return form;
   }
   if (!(op.is(Opcode::Lt) || op.is(Opcode::Le)) || !isInteger(op.operand(0)->type.dtype)) throw obstacleAt(*mask);
@@ -221,6 +237,16 @@ Polynomial Forms::tripCountOf(const Op& loop) {
   found_.fits.push_back({stop + step, loop.operand(0)->type.dtype});  // or the last step might wrap
   const int sign = loop.intAttr("down") != 0 ? -1 : 1;
   return atoms.add({Atom::Kind::TripCount, nullptr, {(stop - start) * sign, step * sign}});
+}
+
+void Forms::rearrangeReliances(const Op& op, Form& form) {
+  for (Reliance& reliance : form.reliances) {
+    try {
+      if (reliance.placed) reliance.placed = rearrange(op, *reliance.placed);
+    } catch (const Obstacle&) {
+      reliance.placed = std::nullopt;
+    }
+  }
 }
 
 Polynomial Forms::rearrange(const Op& op, const Polynomial& polynomial) {

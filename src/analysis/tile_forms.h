@@ -15,6 +15,13 @@ struct Obstacle {
   std::string reason;
 };
 
+// The value of a `Fit`, and the same in the indices of a tile that is computed from it.
+struct Reliance {
+  Polynomial fit;
+  std::optional<Polynomial> placed;  // unless a reshape has mixed them up
+  bool operator==(const Reliance&) const = default;
+};
+
 struct Form {
   Polynomial value;       // of an integer; or of a pointer, the bytes after `base`
   Value* base = nullptr;  // a pointer parameter
@@ -25,6 +32,8 @@ struct Form {
 
   // The form is right for the elements where all of these are negative: where no `%` wraps and no clamp bites.
   Polynomials provisos;
+
+  std::vector<Reliance> reliances;
 };
 
 // The forms are right only if `value` always lies within the range of `dtype`.
@@ -69,6 +78,7 @@ class Forms {
   Form ofCarried(Value* value, Op& loop, size_t index);
   Polynomial tripOf(const Op& loop);
   Polynomial tripCountOf(const Op& loop);
+  void rearrangeReliances(const Op& op, Form& form);
   Polynomial rearrange(const Op& op, const Polynomial& polynomial);
   Polynomial reshape(const Shape& from, const Shape& to, Polynomial polynomial);
 

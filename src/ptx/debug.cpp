@@ -7,8 +7,14 @@
 
 namespace tegula {
 
+std::string failureMessage(const Op& op) {
+  if (op.is(Opcode::Assert)) return op.textAttr("message");
+  return "this access overflows a 32-bit index, or lies before its pointer argument, so TMA cannot follow it; if that "
+         "is meant, launch with skip_passes=(\"load-by-tma\", \"store-by-tma\")";
+}
+
 uint32_t siteOf(const Op& assertion) {
-  std::string name = assertion.textAttr("message");
+  std::string name = failureMessage(assertion);
   for (const SourcePlace* place = assertion.loc.get(); place; place = place->caller.get()) {
     name += format(" $0:$1:$2", place->file, place->line, place->column);
   }
@@ -155,6 +161,20 @@ void writeFailureRecord(Emitter& e, const Op& op) {
                program[0], program[1], program[2]);
 }
 
+void reportFailure(Emitter& e, const Op& op) {
+  writeFailureRecord(e, op);
+  if (e.failsWithoutCall) {
+    // A store to address 0 stops the kernel at no cost to the rest of it. With a call anywhere, ptxas serializes wgmma;
+    // with `trap`, it ignores what setmaxnreg grants and spills; and `exit` leaves other warps waiting.
+    e.ptx.effect("fence.sc.sys;");
+    return e.ptx.effect("st.volatile.global.b32 [$0], 0; // the assertion failed", constant(Width::B64, 0));
+  }
+  const SourcePlace place = op.loc ? *op.loc : SourcePlace{};
+  call(e, kAssertFunction, false,
+       {stringConstant(e, op.textAttr("message")), stringConstant(e, place.file), word(place.line),
+        stringConstant(e, op.function().name), constant(Width::B64, 1)});
+}
+
 }  // namespace
 
 void emitPrint(Emitter& e, const Op& op) {
@@ -173,17 +193,14 @@ void emitAssert(Emitter& e, const Op& op) {
   for (const Reg element : e[op.operand(0)]) holds = bitAnd(e.ptx, holds, element);
   if (holds.is(1)) return;
   const Conditional ifFailed(e, bitAnd(e.ptx, negate(e.ptx, holds), e.isOwner(e.layoutOf(op.operand(0)))));
-  writeFailureRecord(e, op);
-  if (e.hasAsyncDots) {
-    // A store to address 0 stops the kernel at no cost to the rest of it. With a call anywhere, ptxas serializes wgmma;
-    // with `trap`, it ignores what setmaxnreg grants and spills; and `exit` leaves other warps waiting.
-    e.ptx.effect("fence.sc.sys;");
-    return e.ptx.effect("st.volatile.global.b32 [$0], 0; // the assertion failed", constant(Width::B64, 0));
-  }
-  const SourcePlace place = op.loc ? *op.loc : SourcePlace{};
-  call(e, kAssertFunction, false,
-       {stringConstant(e, op.textAttr("message")), stringConstant(e, place.file), word(place.line),
-        stringConstant(e, op.function().name), constant(Width::B64, 1)});
+  reportFailure(e, op);
+}
+
+// All threads report alike, as a producer cannot tell which is the first.
+void checkWindow(Emitter& e, const Op& op) {
+  if (!op.hasAttr("checked")) return;
+  const Conditional ifFailed(e, negate(e.ptx, e.scalar(op.operands().back())));
+  reportFailure(e, op);
 }
 
 }  // namespace ptx

@@ -21,7 +21,8 @@ Emitter::Emitter(const Function& function, const Target& target, const LaunchPla
     : target(target),
       plan(plan),
       threads(computingThreads(function, plan)),
-      hasAsyncDots(std::ranges::count(function.walk(), Opcode::DotAsync, &Op::opcode) != 0),
+      failsWithoutCall(std::ranges::any_of(
+          function.walk(), [](const Op* op) { return op->is(Opcode::DotAsync) || op->hasAttr("checked"); })),
       tiles_(function.valueCount()),
       scalarLayout_(distributed(Bases(log2Ceil(kWarpSize)), Bases(log2Ceil(threads / kWarpSize)), 0)) {
   ptx.loc = function.loc;

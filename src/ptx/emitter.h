@@ -22,7 +22,7 @@ class Emitter {
   const Target& target;
   const LaunchPlan& plan;
   const int threads;  // that compute: without a producer
-  const bool hasAsyncDots;
+  const bool failsWithoutCall;
   bool isSpecialized = false;
   Writer ptx;
   Packer packer{ptx};

@@ -15,7 +15,7 @@ EmitOp emitReadShared, emitWriteShared, emitConvert, emitGather, emitHistogram; 
 EmitOp emitReduce, emitScan;                                                     // reductions.cpp
 EmitOp emitDotScalar, emitDotWarp, emitDotAsync;                                 // dots.cpp
 EmitOp emitIf, emitFor, emitWhile, emitMap;                                      // control.cpp
-EmitOp emitPrint, emitAssert;                                                    // debug.cpp
+EmitOp emitPrint, emitAssert, checkWindow;                                       // debug.cpp
 EmitOp emitAsm;                                                                  // inline_asm.cpp
 EmitOp emitRoles, emitRing, emitRingAcquire, emitRingPublish, emitRingWait, emitRingRelease, emitTurn;  // rings.cpp
 EmitOp emitCopyIn, emitCopyOut;  // tensor_copies.cpp

@@ -38,6 +38,7 @@ Reg mapAddress(Emitter& e, int64_t map) {
 }
 
 void emitCopyIn(Emitter& e, const Op& op) {
+  checkWindow(e, op);
   const Type& slot = op.operand(1)->type;
   const Shape box = tensorBox(slot.shape, int(op.listAttr("axes")[0]), slot.elementBytes());
   const Bases offsets = byteOffsets(*slot.layout, slot.elementBytes());
@@ -54,6 +55,7 @@ void emitCopyIn(Emitter& e, const Op& op) {
 
 // Each warp sends its own elements, a box at a time, through two buffers of its own. So no warp waits for another.
 void emitCopyOut(Emitter& e, const Op& op) {
+  checkWindow(e, op);
   const Type& type = op.operand(2)->type;
   const Layout& layout = *type.layout;
   const int axis = int(op.listAttr("axes")[0]);

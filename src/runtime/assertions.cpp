@@ -34,7 +34,7 @@ void printFailures() {
 
 Assertions::Assertions(const Function& function) {
   for (const Op* op : function.walk()) {
-    if (op->is(Opcode::Assert)) sites_[siteOf(*op)] = {op->loc, op->textAttr("message")};
+    if (op->is(Opcode::Assert) || op->hasAny(Reads | Writes)) sites_[siteOf(*op)] = {op->loc, failureMessage(*op)};
   }
 }
 

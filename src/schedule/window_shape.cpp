@@ -30,6 +30,7 @@ class Shaper {
 
   Window run() {
     window_.conditions = access_.conditions;
+    window_.axes = access_.axes;
     for (const Polynomial& proviso : access_.provisos) {
       require(terms_.requireNonNegative(-proviso - 1), "its indices may wrap around or be clamped");
     }
@@ -59,9 +60,44 @@ class Shaper {
   void requireFits() {
     for (size_t i = 0; i < forms_.fits().size(); ++i) {
       const Fit fit = forms_.fits()[i];
-      const bool isAssumed = !fit.mayBeMeant && fit.value.has(terms_.isHidden());
-      require(isAssumed || terms_.requireFit(fit.value, fit.dtype), "its indices may overflow");
+      if (fit.mayBeMeant || !fit.value.has(terms_.isHidden())) {
+        require(terms_.requireFit(fit.value, fit.dtype), "its indices may overflow");
+      } else if (bitWidth(fit.dtype) < 64) {  // wider ones wrap as coordinates do
+        checkFit(fit.value);
+      }
     }
+  }
+
+  // An address may wrap where nothing is accessed. So may the end of an index that the mask then finds to be negative.
+  void checkFit(const Polynomial& fit) {
+    const auto check = [&](const Polynomial& value, bool isOfAccessed) {
+      const Polynomial indexed = value.termsWith(forms_.atoms.isIndex());
+      for (const auto& term : indexed.collect(forms_.atoms.isIndex()))
+        require(term.first.size() == 1, "its indices may overflow");
+      const std::optional<int> atom = value.asAtom();
+      const Value* scalar = atom ? forms_.atoms[*atom].value : nullptr;
+      if (scalar && scalar->type.dtype == DType::I32 && forms_.atoms[*atom].kind == Atom::Kind::Scalar) return;
+      const Window::Check wanted{value, INT32_MIN, INT32_MAX, isOfAccessed};
+      if (std::ranges::count(window_.checks, wanted) == 0) window_.checks.push_back(wanted);
+    };
+    bool isFollowed = false;
+    for (const bool isMask : {false, true}) {
+      for (const auto& [value, placed] : isMask ? access_.ofMask : access_.ofAddress) {
+        if (value != fit) continue;
+        isFollowed = true;
+        const bool mayWrapOutside = placed && (!isMask || isKeptFromNegative(*placed));
+        check(mayWrapOutside ? *placed : fit, mayWrapOutside);
+        if (mayWrapOutside && isMask) check(fit - fit.termsWith(forms_.atoms.isIndex()), false);
+      }
+    }
+    if (!isFollowed) check(fit, false);
+  }
+
+  bool isKeptFromNegative(const Polynomial& position) {
+    const std::optional<int> index = position.termsWith(forms_.atoms.isIndex()).asAtom();
+    if (!index) return false;
+    return std::ranges::count(access_.axes[forms_.atoms[*index].axis].firsts, Polynomial::ofAtom(*index) - position) !=
+           0;
   }
 
   void listAxes() {
@@ -193,7 +229,7 @@ class Shaper {
   }
 
   // No guard can tell the sign or the size of this offset. With the base moved back by the extents, it is no less than
-  // the offset of some element that is accessed, if any is.
+  // the offset of some element that is accessed, if any is. So it is negative only before the pointer argument.
   void placeHiddenOffset() {
     for (const Dimension& dimension : dimensions_) {
       const Polynomial stride = &dimension == dimensions_.data() ? Polynomial(kMapAlignment) : dimension.stride;
@@ -202,6 +238,7 @@ class Shaper {
     requireAlignedStart(rest_);
     addUnitsOf(rest_ - base_, kUnitShift, kLowBits);
     addUnitsOf(rest_ - base_, kUnitShift + kLowBits, kHighBits);
+    window_.checks.push_back({rest_ - base_, 0, (int64_t(1) << (kUnitShift + kLowBits + kHighBits)) - 1, true});
   }
 
   void addUnitsOf(const Polynomial& bytes, int shift, int keptBits) {

@@ -22,6 +22,17 @@ struct Window {
   // Nothing is accessed unless all of these masks are true and none of these polynomials is negative.
   Values conditions;
   Polynomials signs;
+
+  // What no launch can guard, the kernel checks: that `value` is from `least` to `greatest`.
+  struct Check {
+    Polynomial value;
+    int64_t least, greatest;
+    bool isOfAccessed;  // holds for the elements that `axes` let through; otherwise for all
+
+    bool operator==(const Check&) const = default;
+  };
+  std::vector<Check> checks;
+  std::vector<TileAccess::Axis> axes;
 };
 
 // Adds the terms and guards that the window needs. Throws an Obstacle.

@@ -20,7 +20,56 @@ class Coordinates {
     return coordinates;
   }
 
+  // Whether the window stands for the access this time. Null if it always does.
+  Value* validity(const Window& window, const Shape& shape) {
+    if (window.checks.empty()) return nullptr;
+    std::vector<Span> accessed;
+    Value* isEmpty = nullptr;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      const auto& [stride, firsts, limits] = window.axes[axis];
+      Value *first = wide(0), *limit = wide(shape[axis]);
+      for (const Polynomial& bound : firsts) first = fold(Opcode::Max, first, compute(bound, DType::I64));
+      for (const Polynomial& bound : limits) limit = fold(Opcode::Min, limit, compute(bound, DType::I64));
+      accessed.push_back({first, apply(Opcode::Sub, limit, 1)});
+      if (!firsts.empty() || !limits.empty()) isEmpty = fold(Opcode::Or, isEmpty, b_.binary(Opcode::Le, limit, first));
+    }
+    Value *ofAll = nullptr, *ofAccessed = nullptr;
+    for (const Window::Check& check : window.checks) {
+      const auto [least, greatest] = rangeOf(check.value, check.isOfAccessed ? &accessed : nullptr);
+      Value*& holds = check.isOfAccessed ? ofAccessed : ofAll;
+      holds = fold(Opcode::And, holds, b_.binary(Opcode::Le, wide(check.least), least));
+      holds = fold(Opcode::And, holds, apply(Opcode::Le, greatest, check.greatest));
+    }
+    if (ofAccessed) ofAll = fold(Opcode::And, ofAll, fold(Opcode::Or, isEmpty, ofAccessed));
+    Value* runs = nullptr;
+    for (Value* mask : window.conditions) runs = fold(Opcode::And, runs, b_.reshape(mask, {}));
+    return runs ? b_.binary(Opcode::Or, apply(Opcode::Xor, runs, 1), ofAll) : ofAll;
+  }
+
  private:
+  using Span = std::pair<Value*, Value*>;  // the least and the greatest
+
+  // Over these positions along each axis, or else over all.
+  Span rangeOf(const Polynomial& polynomial, const std::vector<Span>* positions) {
+    Value *least = nullptr, *greatest = nullptr;
+    for (const auto& [indices, factor] : polynomial.collect(atoms_.isIndex())) {
+      Value *low = compute(factor, DType::I64), *high = low;
+      if (!indices.empty()) {
+        const Atom& index = atoms_[indices[0]];
+        const auto [first, last] = positions ? (*positions)[index.axis] : Span{wide(0), wide(index.extent - 1)};
+        Value *atFirst = b_.binary(Opcode::Mul, first, low), *atLast = b_.binary(Opcode::Mul, last, low);
+        const bool rises = factor.asNumber() > 0;
+        low = rises ? atFirst : b_.binary(Opcode::Min, atFirst, atLast);
+        high = rises ? atLast : b_.binary(Opcode::Max, atFirst, atLast);
+      }
+      least = fold(Opcode::Add, least, low);
+      greatest = fold(Opcode::Add, greatest, high);
+    }
+    return least ? Span{least, greatest} : Span{wide(0), wide(0)};
+  }
+
+  Value* wide(int64_t number) { return b_.integer(DType::I64, number); }
+
   Value* coordinate(const Window::Dimension& dimension, const Shape& shape) {
     if (!dimension.isClamped && dimension.shift == 0) return compute(dimension.origin, DType::I32);
     Value* wide = compute(dimension.origin, DType::I64);
@@ -117,12 +166,15 @@ Op& WindowFinder::convert(Op& access) {
   const bool isLoad = access.is(Opcode::Load);
   Values operands{access.function().parameters()[window.map.parameter]};
   if (!isLoad) operands.push_back(access.operand(1));
-  for (Value* coordinate : Coordinates(access, forms.atoms).of(window, access.operand(0)->type.shape)) {
-    operands.push_back(coordinate);
-  }
+  const Shape& shape = access.operand(0)->type.shape;
+  Coordinates coordinates(access, forms.atoms);
+  for (Value* coordinate : coordinates.of(window, shape)) operands.push_back(coordinate);
+  Value* isValid = coordinates.validity(window, shape);
+  if (isValid) operands.push_back(isValid);
   std::vector<int64_t> axes;
   for (const Window::Dimension& dimension : window.dimensions) axes.push_back(dimension.axis);
   Attrs attrs{{"axes", axes}, {"map", int64_t(plan_.maps.size())}};
+  if (isValid) attrs.emplace_back("checked", 1);
   if (access.is(Opcode::Atomic)) attrs.emplace_back("kind", access.textAttr("kind"));
   plan_.maps.push_back(std::move(window.map));
   Builder b = Builder::before(access);

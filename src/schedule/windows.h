@@ -1,11 +1,8 @@
 // Turns loads and stores of pointer tiles into windows: boxes of a tensor map that the launcher can encode.
 //
 // Where indices come from arguments, program ids and loops, all that a window rests on is proved or guarded. Where they
-// also come from a scalar whose range no launch can tell, such as one that is loaded or that a `while` carries, two
-// things are assumed of that access:
-//   - signed sums and products of 32 or 64 bits, on their way from such a scalar to the address or the mask, do not
-//     overflow;
-//   - no element that it touches lies before its pointer argument.
+// also come from a scalar whose range no launch can tell, such as one that is loaded or that a `while` carries, the
+// window is {checked}: its last operand says that no 32-bit index overflows and that the map reaches the tile.
 #pragma once
 
 #include "analysis/alignment.h"
