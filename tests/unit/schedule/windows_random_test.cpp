@@ -39,7 +39,7 @@ class RandomAccess {
   Windowed::Launch launch() {
     for (int32_t& entry : table_) entry = below(4);
     Windowed::Launch launch{{uint32_t(1 + below(4)), uint32_t(1 + below(2)), 1}, {}, {table_.data()}};
-    const bool isWild = !loadsScalars && chance(40);  // overflow of what is loaded is assumed away
+    isWild = chance(40);
     for (int i = 0; i < 6; ++i) {
       const int wild = pick<int>({0, -16, 1 << 16, 1 << 26, 1 << 29, 1 << 30, INT32_MAX - 15, INT32_MIN});
       launch.numbers.push_back(isWild && chance(25) ? wild : 16 * pick<int>({1, 2, 3, 5, 40}));
@@ -49,6 +49,7 @@ class RandomAccess {
   }
 
   bool loadsScalars;
+  bool isWild = false;  // the last launch may overflow
 
  private:
   int below(int n) { return int(random_() % n); }
@@ -169,7 +170,7 @@ class RandomAccess {
 TEST(Windows, TouchWhatThePointersDid) {
   constexpr int kLaunches = 8;
   const unsigned kernels = 5 * randomKernelCount();
-  unsigned compared[2] = {}, refused = 0;
+  unsigned compared[2] = {}, refused = 0, stopped = 0;
   for (unsigned seed = 0; seed < kernels; ++seed) {
     RandomAccess access(seed);
     const Windowed kernel(access.source());
@@ -181,14 +182,23 @@ TEST(Windows, TouchWhatThePointersDid) {
       }
       const std::vector<int64_t> expected = kernel.originalAddresses(launch);
       const auto liesBefore = [](int64_t address) { return address != 0 && address < Windowed::kMadeUpAddress; };
-      if (access.loadsScalars && std::ranges::any_of(expected, liesBefore)) continue;
-      ASSERT_TRUE(kernel.windowAddresses(launch) == expected)
-          << format("seed $0, grid $1, arguments $2\n$3", seed, join(launch.grid), join(launch.numbers), kernel.text());
+      std::vector<int64_t> touched;
+      try {
+        touched = kernel.windowAddresses(launch);
+      } catch (const UserError& error) {
+        ASSERT_NE(std::string(error.what()).find("the window's check fails"), std::string::npos) << error.what();
+        ASSERT_TRUE(access.loadsScalars && (access.isWild || std::ranges::any_of(expected, liesBefore))) << seed;
+        ++stopped;
+        continue;
+      }
+      ASSERT_TRUE(touched == expected) << format("seed $0, grid $1, arguments $2\n$3", seed, join(launch.grid),
+                                                 join(launch.numbers), kernel.text());
       compared[access.loadsScalars] += std::ranges::count(expected, 0) < expected.size();
     }
   }
   EXPECT_GT(compared[false], kernels / 2);
   EXPECT_GT(compared[true], kernels / 8);
+  EXPECT_GT(stopped, 0);
   EXPECT_GT(refused, kernels / 2);
 }
 
