@@ -152,7 +152,8 @@ void printTile(Emitter& e, const Op& op, const Value* value, const std::string& 
 
 void writeFailureRecord(Emitter& e, const Op& op) {
   e.declare(format(".visible .global .align 8 .u64 $0 = 0;", kFailureVariable));
-  Regs program = programAt(e, op);
+  // Finding a persistent block's program takes divisions, which would be most of a producer's loop.
+  Regs program = op.is(Opcode::Assert) || e.plan.residentBlocks == 0 ? programAt(e, op) : Regs{};
   program.resize(3, word(int32_t(kUnknownProgram)));
   const Reg record = e.ptx.fresh(Width::B64);
   e.ptx.effect("ld.volatile.global.u64 $0, [$1];", output(record), kFailureVariable);
