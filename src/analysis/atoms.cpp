@@ -26,6 +26,12 @@ bool Atoms::variesIn(const Op& loop, const Polynomial& polynomial) const {
   });
 }
 
+Value* Atoms::asInt32(const Polynomial& polynomial) {
+  const std::optional<int> number = withLoopIndices(polynomial).asAtom();
+  if (!number || atoms_[*number].kind != Atom::Kind::Scalar) return nullptr;
+  return atoms_[*number].value->type.dtype == DType::I32 ? atoms_[*number].value : nullptr;
+}
+
 // Inner loops come first, as their bounds may hold the trips of outer ones, which have lower numbers.
 Polynomial Atoms::withLoopIndices(Polynomial polynomial) {
   for (int number = int(atoms_.size()); number-- > 0;) {

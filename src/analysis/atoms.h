@@ -42,6 +42,9 @@ class Atoms {
   // The same value, with loops' indices in place of their trips wherever that is no longer.
   Polynomial withLoopIndices(Polynomial polynomial);
 
+  // The scalar of type i32 that it is, which may be a loop's index; or null.
+  Value* asInt32(const Polynomial& polynomial);
+
  private:
   std::deque<Atom> atoms_;
 };

@@ -70,27 +70,35 @@ class Shaper {
 
   // An address may wrap where nothing is accessed. So may the end of an index that the mask then finds to be negative.
   void checkFit(const Polynomial& fit) {
-    const auto check = [&](const Polynomial& value, bool isOfAccessed) {
-      const Polynomial indexed = value.termsWith(forms_.atoms.isIndex());
-      for (const auto& term : indexed.collect(forms_.atoms.isIndex()))
-        require(term.first.size() == 1, "its indices may overflow");
-      const std::optional<int> atom = value.asAtom();
-      const Value* scalar = atom ? forms_.atoms[*atom].value : nullptr;
-      if (scalar && scalar->type.dtype == DType::I32 && forms_.atoms[*atom].kind == Atom::Kind::Scalar) return;
-      const Window::Check wanted{value, INT32_MIN, INT32_MAX, isOfAccessed};
-      if (std::ranges::count(window_.checks, wanted) == 0) window_.checks.push_back(wanted);
-    };
     bool isFollowed = false;
     for (const bool isMask : {false, true}) {
       for (const auto& [value, placed] : isMask ? access_.ofMask : access_.ofAddress) {
         if (value != fit) continue;
         isFollowed = true;
         const bool mayWrapOutside = placed && (!isMask || isKeptFromNegative(*placed));
-        check(mayWrapOutside ? *placed : fit, mayWrapOutside);
-        if (mayWrapOutside && isMask) check(fit - fit.termsWith(forms_.atoms.isIndex()), false);
+        addCheck(mayWrapOutside ? *placed : fit, mayWrapOutside);
+        if (mayWrapOutside && isMask) addCheck(fit - fit.termsWith(forms_.atoms.isIndex()), false);
       }
     }
-    if (!isFollowed) check(fit, false);
+    if (!isFollowed) addCheck(fit, false);
+  }
+
+  void addCheck(const Polynomial& value, bool isOfAccessed) {
+    for (const auto& term : value.collect(forms_.atoms.isIndex()))
+      require(term.first.size() <= 1, "its indices may overflow");
+    if (forms_.atoms.asInt32(value) || (isOfAccessed && runsBetweenInt32s(value))) return;
+    const Window::Check check{value, isOfAccessed};
+    if (std::ranges::count(window_.checks, check) == 0) window_.checks.push_back(check);
+  }
+
+  // Whether it counts up from one i32 along an axis, and the mask ends it before another.
+  bool runsBetweenInt32s(const Polynomial& position) {
+    const std::optional<int> index = position.termsWith(forms_.atoms.isIndex()).asAtom();
+    if (!index) return false;
+    const Polynomial start = position - Polynomial::ofAtom(*index);
+    const auto endsAtInt32 = [&](const Polynomial& limit) { return forms_.atoms.asInt32(start + limit) != nullptr; };
+    return forms_.atoms.asInt32(start) &&
+           std::ranges::any_of(access_.axes[forms_.atoms[*index].axis].limits, endsAtInt32);
   }
 
   bool isKeptFromNegative(const Polynomial& position) {
@@ -238,7 +246,7 @@ class Shaper {
     requireAlignedStart(rest_);
     addUnitsOf(rest_ - base_, kUnitShift, kLowBits);
     addUnitsOf(rest_ - base_, kUnitShift + kLowBits, kHighBits);
-    window_.checks.push_back({rest_ - base_, 0, (int64_t(1) << (kUnitShift + kLowBits + kHighBits)) - 1, true});
+    window_.excess = {.origin = rest_ - base_, .shift = kUnitShift + kLowBits + kHighBits};
   }
 
   void addUnitsOf(const Polynomial& bytes, int shift, int keptBits) {

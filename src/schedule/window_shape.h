@@ -23,15 +23,16 @@ struct Window {
   Values conditions;
   Polynomials signs;
 
-  // What no launch can guard, the kernel checks: that `value` is from `least` to `greatest`.
+  // What no launch can guard, the kernel checks: that each `value` fits i32, and that `excess`, a coordinate beyond the
+  // map's last, is 0 if anything is accessed.
   struct Check {
     Polynomial value;
-    int64_t least, greatest;
     bool isOfAccessed;  // holds for the elements that `axes` let through; otherwise for all
 
     bool operator==(const Check&) const = default;
   };
   std::vector<Check> checks;
+  std::optional<Dimension> excess;
   std::vector<TileAccess::Axis> axes;
 };
 

@@ -22,23 +22,25 @@ class Coordinates {
 
   // Whether the window stands for the access this time. Null if it always does.
   Value* validity(const Window& window, const Shape& shape) {
-    if (window.checks.empty()) return nullptr;
+    if (window.checks.empty() && !window.excess) return nullptr;
     std::vector<Span> accessed;
     Value* isEmpty = nullptr;
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       const auto& [stride, firsts, limits] = window.axes[axis];
       Value *first = wide(0), *limit = wide(shape[axis]);
       for (const Polynomial& bound : firsts) first = fold(Opcode::Max, first, compute(bound, DType::I64));
-      for (const Polynomial& bound : limits) limit = fold(Opcode::Min, limit, compute(bound, DType::I64));
-      accessed.push_back({first, apply(Opcode::Sub, limit, 1)});
-      if (!firsts.empty() || !limits.empty()) isEmpty = fold(Opcode::Or, isEmpty, b_.binary(Opcode::Le, limit, first));
+      if (!firsts.empty()) isEmpty = fold(Opcode::Or, isEmpty, b_.binary(Opcode::Le, limit, first));
+      for (const Polynomial& bound : limits) {
+        isEmpty = fold(Opcode::Or, isEmpty, b_.binary(Opcode::Le, compute(bound, DType::I64), first));
+        limit = fold(Opcode::Min, limit, compute(bound, DType::I64));
+      }
+      accessed.emplace_back(first, apply(Opcode::Sub, limit, 1));
     }
     Value *ofAll = nullptr, *ofAccessed = nullptr;
+    if (window.excess) ofAccessed = apply(Opcode::Eq, coordinate(*window.excess, shape), 0);
     for (const Window::Check& check : window.checks) {
-      const auto [least, greatest] = rangeOf(check.value, check.isOfAccessed ? &accessed : nullptr);
       Value*& holds = check.isOfAccessed ? ofAccessed : ofAll;
-      holds = fold(Opcode::And, holds, b_.binary(Opcode::Le, wide(check.least), least));
-      holds = fold(Opcode::And, holds, apply(Opcode::Le, greatest, check.greatest));
+      holds = fold(Opcode::And, holds, fitsInt32(check.value, check.isOfAccessed ? &accessed : nullptr));
     }
     if (ofAccessed) ofAll = fold(Opcode::And, ofAll, fold(Opcode::Or, isEmpty, ofAccessed));
     Value* runs = nullptr;
@@ -49,8 +51,11 @@ class Coordinates {
  private:
   using Span = std::pair<Value*, Value*>;  // the least and the greatest
 
-  // Over these positions along each axis, or else over all.
-  Span rangeOf(const Polynomial& polynomial, const std::vector<Span>* positions) {
+  // At these positions along each axis, or else at all.
+  Value* fitsInt32(const Polynomial& polynomial, const std::vector<Span>* positions) {
+    const Polynomial indexed = polynomial.termsWith(atoms_.isIndex());
+    if (Value* start = atoms_.asInt32(polynomial - indexed); start && indexed.asAtom() && !positions)
+      return apply(Opcode::Le, b_.reshape(start, {}), INT32_MAX - (atoms_[*indexed.asAtom()].extent - 1));
     Value *least = nullptr, *greatest = nullptr;
     for (const auto& [indices, factor] : polynomial.collect(atoms_.isIndex())) {
       Value *low = compute(factor, DType::I64), *high = low;
@@ -65,7 +70,9 @@ class Coordinates {
       least = fold(Opcode::Add, least, low);
       greatest = fold(Opcode::Add, greatest, high);
     }
-    return least ? Span{least, greatest} : Span{wide(0), wide(0)};
+    if (!least) return b_.integer(DType::I1, 1);
+    Value* isAbove = b_.binary(Opcode::Le, wide(INT32_MIN), least);
+    return b_.binary(Opcode::And, isAbove, apply(Opcode::Le, greatest, INT32_MAX));
   }
 
   Value* wide(int64_t number) { return b_.integer(DType::I64, number); }

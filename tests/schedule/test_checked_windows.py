@@ -1,5 +1,7 @@
 """A window whose address is loaded is checked as the kernel runs: it is right, or it is loud."""
 
+import contextlib
+
 import numpy as np
 import pytest
 
@@ -59,6 +61,21 @@ def test_an_access_that_tma_cannot_follow_is_reported_at_its_line(table, rows, l
         multiply(table, *rows, skipped=200, num_warps=num_warps)
     assert line in str(error.value)
     multiply(table, *rows, skipped=200, num_warps=num_warps, skip_passes=("load-by-tma", "store-by-tma"))
+
+
+@pytest.mark.parametrize("first, is_loud", [(2**31 - 64, False), (2**31 - 63, True)])
+def test_a_mask_that_wraps_is_reported(first, is_loud):
+    @tegula.jit
+    def kernel(X, Y, Table):
+        at = tl.arange(0, 64)
+        tl.atomic_add(
+            Y + at[:, None] * 8 + tl.arange(0, 8), X.load((0, 0)), (tl.load(Table) + at < 5)[:, None], "relaxed"
+        )
+
+    x, y = TensorDescriptor.from_tensor(np.ones((64, 8), f32), [64, 8]), np.zeros((64, 8), f32)
+    with pytest.raises(ExecutionError, match=COMPLAINT) if is_loud else contextlib.nullcontext():
+        kernel[(1,)](x, y, i32([first]))
+    assert not y.any()
 
 
 def test_only_the_rows_that_are_accessed_must_not_overflow():
