@@ -7,8 +7,10 @@
 
 namespace tegula {
 
+static bool isOfWindow(const Op& op) { return !op.is(Opcode::Assert) || op.hasAttr("checked"); }
+
 std::string failureMessage(const Op& op) {
-  if (op.is(Opcode::Assert)) return op.textAttr("message");
+  if (!isOfWindow(op)) return op.textAttr("message");
   return "this access overflows a 32-bit index, or lies before its pointer argument, so TMA cannot follow it; if that "
          "is meant, launch with skip_passes=(\"load-by-tma\", \"store-by-tma\")";
 }
@@ -153,7 +155,7 @@ void printTile(Emitter& e, const Op& op, const Value* value, const std::string& 
 void writeFailureRecord(Emitter& e, const Op& op) {
   e.declare(format(".visible .global .align 8 .u64 $0 = 0;", kFailureVariable));
   // Finding a persistent block's program takes divisions, which would be most of a producer's loop.
-  Regs program = op.is(Opcode::Assert) || e.plan.residentBlocks == 0 ? programAt(e, op) : Regs{};
+  Regs program = !isOfWindow(op) || e.plan.residentBlocks == 0 ? programAt(e, op) : Regs{};
   program.resize(3, word(int32_t(kUnknownProgram)));
   const Reg record = e.ptx.fresh(Width::B64);
   e.ptx.effect("ld.volatile.global.u64 $0, [$1];", output(record), kFailureVariable);
@@ -190,6 +192,7 @@ void emitPrint(Emitter& e, const Op& op) {
 }
 
 void emitAssert(Emitter& e, const Op& op) {
+  if (isOfWindow(op)) return checkWindow(e, op);
   Reg holds = truth(true);
   for (const Reg element : e[op.operand(0)]) holds = bitAnd(e.ptx, holds, element);
   if (holds.is(1)) return;
@@ -199,7 +202,7 @@ void emitAssert(Emitter& e, const Op& op) {
 
 // All threads report alike, as a producer cannot tell which is the first.
 void checkWindow(Emitter& e, const Op& op) {
-  if (!op.hasAttr("checked")) return;
+  if (op.intAttr("checked") == 0) return;
   const Conditional ifFailed(e, negate(e.ptx, e.scalar(op.operands().back())));
   reportFailure(e, op);
 }

@@ -93,6 +93,22 @@ class WindowChooser {
     convert(stores);
   }
 
+  // The producer has time to spare, so it takes the stores' checks where it can, as assertions that are {checked}.
+  void delegateChecks() {
+    if (!has(ops_, Opcode::LoadWindow)) return;
+    for (Op* store : ops_) {
+      if (!store->is(Opcode::StoreWindow) || !store->hasAttr("checked")) continue;
+      Op& check = Builder::before(*store).op(Opcode::Assert, {store->operands().back()}, {},
+                                             {{"message", std::string()}, {"checked", 1}});
+      if (std::ranges::all_of(dependenciesOf(check), [&](const Op* op) { return producerCanRun(op); })) {
+        store->removeOperand(store->operands().size() - 1);
+        store->setAttr({"checked", int64_t(0)});
+      } else {
+        check.erase();
+      }
+    }
+  }
+
  private:
   void convert(const std::vector<Op*>& accesses) {
     for (Op* access : accesses) {
@@ -177,7 +193,10 @@ void loadByTma(Function& function, Schedule& schedule) {
 
 void storeByTma(Function& function, Schedule& schedule) {
   const bool isWanted = !schedule.plan.maps.empty() || std::ranges::any_of(function.walk(), isDescriptors);
-  if (schedule.target.hasTensorMaps && isWanted) WindowChooser(function, schedule).chooseStores();
+  if (!schedule.target.hasTensorMaps || !isWanted) return;
+  WindowChooser(function, schedule).chooseStores();
+  if (std::ranges::any_of(function.walk(), [](const Op* op) { return op->hasAttr("checked"); }))
+    WindowChooser(function, schedule).delegateChecks();
 }
 
 }  // namespace tegula

@@ -29,6 +29,9 @@ std::vector<Op*> dependenciesOf(const Op& op);
 // Null unless the warps are specialized.
 Op* rolesOf(const Function& function);
 
+// An assertion that the producer makes for a store.
+inline bool isWindowCheck(const Op& op) { return op.is(Opcode::Assert) && op.hasAttr("checked"); }
+
 inline int contiguousAxis(const Op& window) { return int(window.listAttr("axes")[0]); }
 
 // The op itself, then all that its regions hold.

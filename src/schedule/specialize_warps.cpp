@@ -166,8 +166,8 @@ class Specializer {
   // Nothing that the producer needs depends on what goes here, so the stand-ins for its results are dead.
   void stripProducer() {
     for (Op* op : roles_->region(1).walk()) {
-      const bool isProducers = op->is(Opcode::CopyIn) || op->is(Opcode::RingAcquire) || op->is(Opcode::RingPublish) ||
-                               op->is(Opcode::ProxyFence);
+      const bool isProducers = isWindowCheck(*op) || op->is(Opcode::CopyIn) || op->is(Opcode::RingAcquire) ||
+                               op->is(Opcode::RingPublish) || op->is(Opcode::ProxyFence);
       if (isProducers || op->hasAny(Control) || isRemovable(*op)) continue;
       Values standIns;
       for (const Value* result : op->results()) standIns.push_back(Builder::before(*op).constant(result->type, 0));

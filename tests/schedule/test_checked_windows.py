@@ -78,6 +78,20 @@ def test_a_mask_that_wraps_is_reported(first, is_loud):
     assert not y.any()
 
 
+def test_a_store_without_a_producer_checks_itself():
+    @tegula.jit
+    def kernel(Y, Table):
+        tl.make_tensor_descriptor(Y + tl.load(Table) * 64, (8, 64), (64, 1), (8, 64)).store(
+            (0, 0), tl.full((8, 64), 1, tl.int32)
+        )
+
+    y = np.zeros((400, 64), i32)
+    assert notes(kernel[(1,)](y[200:], i32([3]))) == ["uses TMA"]
+    assert y[203:211].all() and y.sum() == 8 * 64
+    with pytest.raises(ExecutionError, match=COMPLAINT):
+        kernel[(1,)](y[200:], i32([-200]))
+
+
 def test_only_the_rows_that_are_accessed_must_not_overflow():
     a, b, c = whole((64, 64), f16), whole((64, 64), f16), blank((64, 64), f32)
     compiled = product[(1,)](a, b, c, np.array([0, 1, 0, 1], i32), 2**27)
