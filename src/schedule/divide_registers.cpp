@@ -1,6 +1,6 @@
 // Sizes the producer, and decides how many blocks share a multiprocessor.
 //
-// One warp is enough to run TMA, but it takes as many registers as any other. Where the consumers cannot spare those,
+// One warp is enough to run TMA, but it takes as many registers as any other. Where the consumers may miss those,
 // the producer is a whole warpgroup, which can hand nearly all of its own over to them.
 #include <algorithm>
 #include <functional>
@@ -84,7 +84,7 @@ void divideRegisters(Function& function, Schedule& schedule) {
     const int atLaunch = registersFor(blocks * (consumers + kWarpsPerGroup));
     const int afterwards = roundedDown(atLaunch + (atLaunch - kProducerRegisters) * kWarpsPerGroup / consumers);
     const bool suffices = needed <= afterwards && atLaunch >= registersForWidestDot(function);
-    if (canReallocate && needed > alike && afterwards > alike && (suffices || blocks == 1)) {
+    if (canReallocate && afterwards > alike && (blocks == 1 || (needed > alike && suffices))) {
       producers = kWarpsPerGroup;
       schedule.maxRegisters = atLaunch;
       roles->setAttr({"registers", std::vector<int64_t>{afterwards, kProducerRegisters}});
