@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BUILD_OPTIONS ?=
 PYTEST_OPTIONS ?=
-# The files and folders that `make lint` checks, as in: make lint FILES="src/opt python/tegula/cli.py"
+# The files and folders that `make lint` checks, as in: make lint FILES="src/opt python/tegula/errors.py"
 FILES ?= .
 
 # With its default shell, make may run a command itself and overlook the PATH below.
