@@ -214,14 +214,24 @@ class Dispatcher {
   nb::list owned_;
 };
 
+// What Triton's launchers take first: three extents, the stream, and five handles and hooks that have no use here.
+constexpr size_t kLauncherArguments = 9;
+
 // Takes `Leading` arguments of its own, the grid and then the stream, before the kernel's.
 template <size_t Leading>
 PyObject* dispatch(PyObject* self, PyObject* const* values, Py_ssize_t count, PyObject* keywords) noexcept {
   try {
-    TEGULA_CHECK(size_t(count) >= Leading);
     try {
+      if (size_t(count) < Leading) throw wrongGrid(format("$0 arguments must come before the kernel's own", Leading));
       const PythonCall call{values + Leading, size_t(count) - Leading, keywords};
       PyObject *grid = Leading > 0 ? values[0] : nullptr, *stream = Leading > 1 ? values[1] : nullptr;
+      nb::object extents;
+      if constexpr (Leading == kLauncherArguments) {
+        extents = nb::steal(PyTuple_Pack(3, values[0], values[1], values[2]));
+        if (!extents.is_valid()) throw nb::python_error();
+        grid = extents.ptr();
+        stream = values[3] == Py_None ? nullptr : values[3];
+      }
       return nb::inst_ptr<Dispatcher>(self)->run(call, grid, stream).release().ptr();
     } catch (const UserError& error) {
       rethrowAtCaller(error);
@@ -248,7 +258,9 @@ void bindDispatcher(nb::module_& module) {
       .def(nb::init<std::string, const nb::tuple&, const nb::tuple&, const nb::callable&>())
       .def_prop_ro("compile", [](nb::pointer_and_handle<Dispatcher> self) { return entryPoint<0>(self.h); })
       .def_prop_ro("launch", [](nb::pointer_and_handle<Dispatcher> self) { return entryPoint<1>(self.h); })
-      .def_prop_ro("launch_on", [](nb::pointer_and_handle<Dispatcher> self) { return entryPoint<2>(self.h); });
+      .def_prop_ro("launch_on", [](nb::pointer_and_handle<Dispatcher> self) { return entryPoint<2>(self.h); })
+      .def_prop_ro("run",
+                   [](nb::pointer_and_handle<Dispatcher> self) { return entryPoint<kLauncherArguments>(self.h); });
 }
 
 }  // namespace tegula

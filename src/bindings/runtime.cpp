@@ -7,9 +7,10 @@
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
+#include "analysis/effects.h"
 #include "bindings/bindings.h"
 #include "cuda/gpu.h"
-#include "ir/ir.h"
+#include "ir/text.h"
 #include "runtime/digest.h"
 #include "runtime/kernel.h"
 #include "runtime/settings.h"
@@ -41,15 +42,32 @@ CompileOptions compileOptionsOf(nb::handle options) {
 }
 
 std::unique_ptr<Kernel> compileKernel(std::shared_ptr<Function> function, nb::handle options, std::string_view executor,
-                                      std::vector<std::string> toolFolders) {
+                                      std::vector<std::string> toolFolders, std::string cacheFolder,
+                                      std::string ptxas) {
   CompileOptions compileOptions = compileOptionsOf(options);
   try {
     const nb::gil_scoped_release released;
     return std::make_unique<Kernel>(std::move(function), std::move(compileOptions), Executor::named(executor),
-                                    std::move(toolFolders));
+                                    Places{std::move(toolFolders), std::move(cacheFolder), std::move(ptxas)});
   } catch (const UserError& error) {
     rethrowAtCaller(error);
   }
+}
+
+// For each parameter, whether the kernel may read and whether it may write through it.
+std::vector<std::pair<bool, bool>> memoryEffects(const Function& function) {
+  const PointerRoots roots(function);
+  std::vector<std::pair<bool, bool>> effects(function.parameters().size());
+  for (const Op* op : function.walk()) {
+    const bool isOpaque = op->is(Opcode::Asm) && !isRemovable(*op);
+    if (!isOpaque && !op->hasAny(Reads | Writes)) continue;
+    for (const Value* parameter : function.parameters()) {
+      if (!parameter->type.isPointer || !(isOpaque || roots.mayShareArgument(parameter, pointerOf(*op)))) continue;
+      effects[parameter->index()].first |= isOpaque || op->hasAny(Reads);
+      effects[parameter->index()].second |= isOpaque || op->hasAny(Writes);
+    }
+  }
+  return effects;
 }
 
 // Runs a query that may compile, or wait for another thread that does.
@@ -110,11 +128,21 @@ void bindKernel(nb::module_& module) {
              for (const std::string& note : plan.notes) notes.append(note);
              return nb::make_tuple(plan.threads, plan.sharedBytes, plan.guards.size(), nb::tuple(notes));
            })
+      .def(
+          "suits_any_launcher",
+          [](Kernel& kernel, Variant variant) {
+            const LaunchPlan& plan = kernel.program(variant).plan;
+            return plan.guards.empty() && plan.maps.empty() && plan.residentBlocks == 0;
+          },
+          WithoutGil())
       .def("resources", [](Kernel& kernel, Variant variant) {
         const ResourceUse use = withoutGil([&] { return kernel.resources(variant); });
         return nb::make_tuple(use.registers, use.localBytes);
       });
-  module.def("compile_kernel", &compileKernel);
+  module.def("compile_kernel", &compileKernel, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg("cache_folder") = "",
+             nb::arg("ptxas") = "");
+  module.def("parse_function", [](std::string_view text, const std::string& name) { return parse(text, name); });
+  module.def("memory_effects", &memoryEffects);
 }
 
 }  // namespace
@@ -136,6 +164,7 @@ void bindRuntime(nb::module_& module) {
   bindArrays(module);
   bindDispatcher(module);
   module.def("setting", &setting);
+  module.def("cache_folder", &cacheFolder);
   module.def("gpu_count", &cuda::gpuCount);
   module.def("wait_for_gpu", &cuda::waitForCurrentGpu, WithoutGil());
   module.def("properties_of", &propertiesOf);

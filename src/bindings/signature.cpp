@@ -18,7 +18,7 @@ Signature::Slot slotOf(nb::handle parameter) {
   const nb::object name = parameter.attr("name"), type = parameter.attr("forced_type");
   const nb::tuple defaults(parameter.attr("defaults"));
   Signature::Slot slot{name.ptr(), defaults.size() > 0 ? PyTuple_GET_ITEM(defaults.ptr(), 0) : nullptr, {textOf(name)}};
-  slot.isConstant = nb::cast<bool>(parameter.attr("is_constant"));
+  slot.isConstant = nb::cast<bool>(parameter.attr("is_constexpr"));
   slot.rule.specializesOne = nb::cast<bool>(parameter.attr("specializes_one"));
   slot.rule.specializesAlignment = nb::cast<bool>(parameter.attr("specializes_alignment"));
   if (!type.is_none()) {

@@ -27,7 +27,7 @@ class Signature {
     int option = -1;  // the slot of the option that shares a parameter's name
   };
 
-  // `parameters` holds jit.py's `_Parameter`s. The caller keeps both arguments alive.
+  // `parameters` holds jit.py's `KernelParam`s. The caller keeps both arguments alive.
   Signature(std::string kernelName, const nb::tuple& parameters, const nb::tuple& optionNames);
 
   // The parameters come first, then the options.

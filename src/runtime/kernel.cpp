@@ -46,14 +46,14 @@ struct Kernel::Loaded {
   bool byDriver = false, prints = false;
 };
 
-Kernel::Kernel(std::shared_ptr<Function> function, CompileOptions options, Executor executor,
-               std::vector<std::string> toolFolders)
+Kernel::Kernel(std::shared_ptr<Function> function, CompileOptions options, Executor executor, Places places)
     : options_(std::move(options)),
       executor_(executor),
       assembler_(assemblerSetting()),
-      ptxasPath_(setting("PTXAS_PATH")),
+      ptxasPath_(places.ptxas.empty() ? setting("PTXAS_PATH") : places.ptxas),
       source_(std::make_unique<Source>(std::move(function))) {
-  options_.installation = {cacheFolder(), setting("NVRTC_PATH"), std::move(toolFolders)};
+  if (places.cacheFolder.empty()) places.cacheFolder = cacheFolder();
+  options_.installation = {places.cacheFolder, setting("NVRTC_PATH"), std::move(places.toolFolders)};
   if (executor_.kind == Executor::Kind::Cpu) {
     const Function& optimized = source_->optimized(options_);
     if (!cpu::needsSimulator(optimized)) {

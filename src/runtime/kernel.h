@@ -32,12 +32,17 @@ struct HostHooks {
 enum class Variant { Fast, WithoutMaps, Plain };
 inline constexpr int kVariantCount = 3;
 
+// Where a kernel's files and tools are. What is empty is taken from the settings.
+struct Places {
+  std::vector<std::string> toolFolders;  // the last places to look in
+  std::string cacheFolder, ptxas;
+};
+
 // Safe to use from several threads. Settings are read once, at construction.
 class Kernel {
  public:
-  // Compiles as far as every launch needs, taking over the function. `toolFolders` are the last places to look in.
-  Kernel(std::shared_ptr<Function> function, CompileOptions options, Executor executor,
-         std::vector<std::string> toolFolders = {});
+  // Compiles as far as every launch needs, taking over the function.
+  Kernel(std::shared_ptr<Function> function, CompileOptions options, Executor executor, Places places = {});
   ~Kernel();
 
   // The arguments are settled, and were specialized as the function was. Only a launch with GPU arrays is asynchronous.

@@ -3,6 +3,7 @@
 #include "ir/text.h"
 #include "runtime/digest.h"
 #include "runtime/records.h"
+#include "runtime/settings.h"
 #include "support/files.h"
 
 namespace tegula {
@@ -30,7 +31,7 @@ Stages::Stages(Source& source, CompileOptions options, const Target& target, con
       key_(digest(format("$0 $1 $2 $3", buildIdentity(), source.digest(), target.name, toJson(options_).print()))),
       entry_(format("$0/$1-$2", cacheFolder, source.name().substr(0, 64), key_.substr(0, 24)), source.name()) {
   const Json* recorded = entry_.field("key");
-  if (!recorded || recorded->text() != key_) describe();
+  if (!recorded || recorded->text() != key_ || setting("ALWAYS_COMPILE") == "1") describe();
 }
 
 void Stages::describe() {

@@ -24,7 +24,7 @@ def put(Out, n):
 
 out = np.zeros(1, np.int32)
 put[(1,)](out, int(sys.argv[1]))
-assert tl is tegula.language is triton.language and isinstance(put, JITFunction) and triton.__version__ == "3.6.0"
+assert tl is tegula.language is triton.language and isinstance(put, JITFunction) and triton.__version__ == "3.7.1"
 assert issubclass(OutOfResources, triton.TritonError) and tl.__name__ == "tegula.language"
 print(out[0], flush=True)
 if out[0] == 7:

@@ -10,12 +10,25 @@ from types import ModuleType
 from typing import Any
 
 from tegula.compat import FOLDER
+from tegula.frontend.function import DeviceFunction
 
-_SHARED = ("language", "runtime", "testing", "tools")
+_SHARED = ("language", "testing", "tools")
+_GAPS = {"triton.experimental": "Gluon", "triton.profiler": "Proton", "triton.backends.amd": "backend for AMD"}
 
 
 def _counterpart(name: str) -> str:
     return "tegula" + name.removeprefix("triton")
+
+
+def adopt_language() -> None:
+    """Makes what `tl` defines say that it is from `triton`: Inductor imports nothing else into a kernel's copy."""
+    for name in ("names", "core", "standard", "extra.libdevice", "extra.cuda"):
+        importlib.import_module(f"tegula.language.{name}")
+    for name, module in list(sys.modules.items()):
+        for item in vars(module).values() if name.startswith("tegula.language.") else ():
+            is_public = isinstance(item, (type, DeviceFunction)) or getattr(item, "__triton_builtin__", False)
+            if is_public and item.__module__ == name:
+                item.__module__ = "triton" + name.removeprefix("tegula")
 
 
 class AliasFinder:
@@ -23,6 +36,10 @@ class AliasFinder:
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         parts = name.split(".")
+        if name in _GAPS:
+            raise ModuleNotFoundError(
+                f"No module named {name!r}: `triton` is Tegula, which has no {_GAPS[name]}", name=name
+            )
         if parts[0] != "triton" or len(parts) < 2 or parts[1] not in _SHARED:
             return None
         own = os.path.join(FOLDER, *parts)

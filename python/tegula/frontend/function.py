@@ -167,6 +167,14 @@ class ConstexprFunction:
 
         return self.fn(*map(unwrap, args), **{name: unwrap(value) for name, value in kwargs.items()})
 
+    @property
+    def src(self) -> str:
+        """A definition that stands alone. Ours need their module, so they forward to it."""
+        module, name = self.fn.__module__, self.fn.__name__
+        if module.partition(".")[0] != "tegula":
+            return KernelSource(self.fn).text
+        return f"def {name}(*args, **kwargs):\n    from {module} import {name}\n    return {name}(*args, **kwargs)\n"
+
     def __get__(self, instance: Any, owner: type | None = None) -> ConstexprFunction:
         return self if instance is None else ConstexprFunction(self.fn.__get__(instance, owner))
 

@@ -1,17 +1,21 @@
 """What a launch returns: one compiled form of a kernel, to look into."""
 
 import functools
+import os
 import sys
 from collections import namedtuple
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from tegula import _core
+from tegula.errors import PTXASError
 from tegula.runtime.options import Options
 
 Metadata: Any = namedtuple(  # type: ignore[misc]
-    "Metadata", ["name", "hash", "device", "threads", "shared", "guards", "notes", *Options._fields]
+    "Metadata", ["name", "hash", "device", "target", "threads", "shared", "guards", "notes", *Options._fields]
 )
+
+_TRITONS_STAGES = {"source": "tile", "ttir": "tile", "ttgir": "sched"}
 
 
 class Counters(NamedTuple):
@@ -27,11 +31,26 @@ class Counters(NamedTuple):
     tensor_core_instructions: int
 
 
+def _disassemble(cubin: bytes) -> str:
+    import shutil
+    import subprocess
+    import tempfile
+
+    folders = [os.environ.get("PATH", ""), "/usr/local/cuda/bin", *tool_folders()]
+    tool = shutil.which("nvdisasm", path=os.pathsep.join(folders))
+    if tool is None:
+        raise PTXASError("cannot find nvdisasm\nhelp: install the CUDA toolkit or the package nvidia-cuda-nvdisasm")
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
+        file.write(cubin)
+        file.flush()
+        return subprocess.run([tool, "--print-code", file.name], check=True, capture_output=True, text=True).stdout
+
+
 class _Stages(Mapping[str, Any]):
-    """A kernel's stages by name. Each is made when it is first read."""
+    """A kernel's stages by name. Each is made when it is first read. "sass" and Triton's names are not listed."""
 
     def __init__(self, native: _core.Kernel, variant: _core.Variant) -> None:
-        self._makers: dict[str, Callable[[], str | bytes]] = {
+        self._makers: dict[str, Callable[[], Any]] = {
             "tile": native.tile,
             "sched": lambda: native.sched(variant),
             "ptx": lambda: native.ptx(variant),
@@ -39,7 +58,9 @@ class _Stages(Mapping[str, Any]):
         }
 
     def __getitem__(self, stage: str) -> Any:
-        return self._makers[stage]()
+        if stage == "sass":
+            return _disassemble(self["cubin"])
+        return self._makers[_TRITONS_STAGES.get(stage, stage)]()
 
     def __contains__(self, stage: object) -> bool:
         return stage in self._makers
@@ -58,26 +79,51 @@ def tool_folders() -> list[str]:
     return [f"{entry}/{folder}" for folder in inside for entry in sys.path if entry.endswith("-packages")]
 
 
+class Origin(Protocol):
+    """What made a kernel: a launch, or a compilation ahead of time."""
+
+    @property
+    def native(self) -> _core.Kernel: ...
+
+    def launch(self, grid: Any, *args: Any, stream: int | None = None) -> Any: ...
+
+    def load(self) -> _core.Dispatcher:
+        """Makes `native` that of the current device, and gives what launches with its options."""
+
+
 class CompiledKernel:
     """A kernel, compiled for one set of argument types, constants and options, and for one device.
 
     `asm` maps "tile", "sched", "ptx" and "cubin" to the stages. None of them needs a GPU; the cubin needs ptxas.
     """
 
+    # PyTorch sends a kernel between processes as its `__dict__`, so all that is native stays behind `_origin`.
+    function = module = packed_metadata = None
+    src: Any = None
+
     def __init__(
-        self, native: _core.Kernel, options: Options, relaunch: Callable[..., Any], variant: _core.Variant
+        self, origin: Origin, options: Options, variant: _core.Variant, launched: _core.Variant | None = None
     ) -> None:
-        self._native, self._relaunch, self._variant = native, relaunch, variant
+        """It shows `variant`, but loads and gives the registers of `launched`, where that is another."""
+        self._origin, self._variant = origin, variant
+        self._launched = variant if launched is None else launched
         self.options = options
-        self.name = native.name
-        self.asm = _Stages(native, variant)
+        self.name = origin.native.name
+
+    @property
+    def _native(self) -> _core.Kernel:
+        return self._origin.native
+
+    @property
+    def asm(self) -> Mapping[str, Any]:
+        return _Stages(self._native, self._variant)
 
     @property
     def device(self) -> str:
         """Where it runs: "cpu", "sim:sm_90" or "cuda:0"."""
         return self._native.device
 
-    @property
+    @functools.cached_property
     def hash(self) -> str:
         return self._native.key(self._variant)
 
@@ -89,27 +135,39 @@ class CompiledKernel:
     @functools.cached_property
     def metadata(self) -> Any:
         """The options, and the plan's `threads`, bytes of `shared` memory, number of `guards`, and `notes`."""
-        plan = self._native.plan(self._variant)
-        return Metadata._make((self.name, self.hash, self.device, *plan, *self.options))
+        from tegula.language.target_info import Target
+
+        plan, target = self._native.plan(self._variant), Target("cuda", _core.properties_of(self.device)[0], 32)
+        return Metadata._make((self.name, self.hash, self.device, target, *plan, *self.options))
 
     @property
     def report(self) -> str:
         """What the assembler said."""
         return self._native.report(self._variant)
 
-    @property
+    @functools.cached_property
     def n_regs(self) -> int:
-        return self._native.resources(self._variant)[0]
+        return self._native.resources(self._launched)[0]
 
-    @property
+    @functools.cached_property
     def n_spills(self) -> int:
         """The 32-bit words of local memory that a thread takes."""
-        return self._native.resources(self._variant)[1] // 4
+        return self._native.resources(self._launched)[1] // 4
+
+    @property
+    def n_max_threads(self) -> int:
+        """The code is for one size of block."""
+        return self._native.plan(self._launched)[0]
+
+    @functools.cached_property
+    def fast(self) -> "CompiledKernel":
+        """The variant that a launch tries first."""
+        return CompiledKernel(self._origin, self.options, _core.Variant.FAST)
 
     @functools.cached_property
     def plain(self) -> "CompiledKernel":
         """The variant without guards, which any launcher can call."""
-        return CompiledKernel(self._native, self.options, self._relaunch, _core.Variant.PLAIN)
+        return CompiledKernel(self._origin, self.options, _core.Variant.PLAIN)
 
     @property
     def last_variant(self) -> str:
@@ -127,13 +185,22 @@ class CompiledKernel:
         lines = self.line_counters
         return Counters("", 0, *(sum(getattr(line, name) for line in lines) for name in Counters._fields[2:]))
 
+    @functools.cached_property
+    def run(self) -> Callable[..., Any]:
+        """Triton's launcher: `run(x, y, z, stream, *five_ignored, *args)`, with every parameter, constants too."""
+        return self._origin.load().run
+
+    def launch_metadata(self, grid: Any, stream: Any, *args: Any) -> None:
+        """What Triton hands to its launch hooks. Tegula calls none."""
+
     def _init_handles(self) -> None:
         """Assembles and loads the kernel now, and raises OutOfResources if it does not fit."""
-        self._native.prepare(self._variant)
+        self.run = self._origin.load().run
+        self._native.prepare(self._launched)
 
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
         """Launches with this kernel's options. Arguments that it was not specialized for select other code."""
-        return functools.partial(self._relaunch, grid)
+        return functools.partial(self._origin.launch, grid)
 
     def __repr__(self) -> str:
         return f"<kernel {self.name} compiled for {self.device}>"

@@ -1,21 +1,23 @@
 """`jit`, and the functions that it makes."""
 
 import functools
+import os
 import sys
 from collections.abc import Callable, Iterable
 from types import MethodType
 from typing import Any, NamedTuple, overload
 
 from tegula import _core
-from tegula.frontend import BuildOptions, UsedGlobal, build_kernel
+from tegula.frontend import UsedGlobal, build_kernel
 from tegula.frontend.function import NO_DEFAULT, DeviceFunction
 from tegula.language.constants import constexpr
 from tegula.runtime.arrays import Placeholder, is_dtype
 from tegula.runtime.caller import launch_error
 from tegula.runtime.compiled import CompiledKernel, tool_folders
-from tegula.runtime.options import Options, resolve_options
+from tegula.runtime.options import Options, build_options, flag, resolve_options
 
 _OPTION_NAMES = tuple(map(sys.intern, Options._fields))
+_NATIVE_ATTRIBUTES = ("_dispatcher", "_launch")
 
 
 class KernelInterface:
@@ -34,15 +36,39 @@ class KernelInterface:
         return self.run(*args, grid=grid, warmup=True, **kwargs)
 
 
-class _Parameter(NamedTuple):
-    """A parameter as `_core.Dispatcher` reads it."""
+class KernelParam(NamedTuple):
+    """A parameter. `_core.Dispatcher` reads the fields; the properties have Triton's names."""
 
+    num: int
     name: str
-    defaults: tuple[Any, ...]  # none or one
-    forced_type: str | None
-    is_constant: bool
-    specializes_one: bool
-    specializes_alignment: bool
+    defaults: tuple[Any, ...] = ()  # none or one
+    forced_type: str | None = None
+    is_constexpr: bool = False
+    is_const: bool = False
+    specializes_one: bool = False
+    specializes_alignment: bool = False
+
+    @property
+    def annotation(self) -> str:
+        return "constexpr" if self.is_constexpr else self.forced_type or ""
+
+    @property
+    def has_default(self) -> bool:
+        return bool(self.defaults)
+
+    @property
+    def default(self) -> Any:
+        import inspect
+
+        return self.defaults[0] if self.defaults else inspect.Parameter.empty
+
+    @property
+    def do_not_specialize(self) -> bool:
+        return not self.specializes_one
+
+    @property
+    def do_not_specialize_on_alignment(self) -> bool:
+        return not self.specializes_alignment
 
 
 def _watched(used_globals: list[UsedGlobal]) -> list[UsedGlobal]:
@@ -50,6 +76,36 @@ def _watched(used_globals: list[UsedGlobal]) -> list[UsedGlobal]:
     watched = [UsedGlobal(name, scope[name], scope) for name, _, scope in used_globals if name in scope]
     boxes = [used.value for used in watched if isinstance(used.value, constexpr)]
     return watched + [UsedGlobal("value", box.value, vars(box)) for box in boxes]
+
+
+def _dump(compiled: CompiledKernel) -> None:
+    import shutil
+
+    folder = _core.setting("DUMP_DIR") or os.path.join(_core.cache_folder(), "dump")
+    compiled.asm["ptx"]  # so that there is something to copy on `cpu` too
+    shutil.copytree(compiled.folder, os.path.join(folder, os.path.basename(compiled.folder)), dirs_exist_ok=True)
+
+
+class _Launch:
+    """The origin of a kernel that a launch or a warm-up compiled."""
+
+    def __init__(self, function: "JITFunction", given: dict[str, Any], native: _core.Kernel) -> None:
+        self.function, self.given, self.native = function, given, native
+
+    def launch(self, grid: Any, *args: Any, stream: int | None = None) -> CompiledKernel:
+        # An option that is a parameter too counts as an option only when it is passed by name.
+        names, dispatcher = self.function.arg_names, self.function._dispatcher
+        shared = next((i for i, name in enumerate(names) if name in self.given), len(args))
+        keywords = {**self.given, **dict(zip(names[shared:], args[shared:]))}
+        if stream is None:
+            return dispatcher.launch(grid, *args[:shared], **keywords)
+        return dispatcher.launch_on(grid, stream, *args[:shared], **keywords)
+
+    def load(self) -> _core.Dispatcher:
+        function, given = self.function, self.given
+        return _core.Dispatcher(
+            function.__name__, function.params, (), lambda arguments, _, on: function._compile(arguments, given, on)
+        )
 
 
 class JITFunction(DeviceFunction, KernelInterface):
@@ -70,7 +126,8 @@ class JITFunction(DeviceFunction, KernelInterface):
             raise launch_error(f"jit takes a Python function, not a {type(fn).__name__}")
         super().__init__(fn)
         self.version, self.debug, self.noinline = version, debug, noinline
-        self.repr, self.launch_metadata = repr, launch_metadata
+        self._repr, self.launch_metadata = repr, launch_metadata
+        self.used_global_vals: Any = {}  # PyTorch saves and restores it
         self.do_not_specialize = list(do_not_specialize or ())
         self.do_not_specialize_on_alignment = list(do_not_specialize_on_alignment or ())
         self.arg_names = list(fn.__code__.co_varnames[: fn.__code__.co_argcount + fn.__code__.co_kwonlyargcount])
@@ -80,9 +137,51 @@ class JITFunction(DeviceFunction, KernelInterface):
         """The source from `def` on."""
         return self.source.text
 
+    def _unsafe_update_src(self, text: str) -> None:
+        """Compiles `text`, a `def` with the same parameters, from now on."""
+        self.source.replace_text(text)
+        for name in (*_NATIVE_ATTRIBUTES, "cache_key"):
+            vars(self).pop(name, None)
+
+    @functools.cached_property
+    def cache_key(self) -> str:
+        """A digest of the source, and of the functions and constants that it names."""
+        from tegula.runtime.dependencies import digest_of
+
+        return digest_of(self)
+
+    @functools.cached_property
+    def __globals__(self) -> dict[str, Any]:
+        return self.fn.__globals__
+
+    @property
+    def signature(self) -> Any:
+        import inspect
+
+        return inspect.signature(self.fn)
+
+    @functools.cached_property
+    def params(self) -> tuple[KernelParam, ...]:
+        params = []
+        for num, (name, default, forced_type, is_constexpr, is_const) in enumerate(self.source.parameters):
+            by_value = not any(each in self.do_not_specialize for each in (num, name))
+            by_alignment = by_value and not any(each in self.do_not_specialize_on_alignment for each in (num, name))
+            defaults = () if default is NO_DEFAULT else (default,)
+            params.append(KernelParam(num, name, defaults, forced_type, is_constexpr, is_const, by_value, by_alignment))
+        return tuple(params)
+
+    @property
+    def constexprs(self) -> list[int]:
+        return [param.num for param in self.params if param.is_constexpr]
+
+    def repr(self, specialization: Any) -> str:
+        return self._repr(specialization) if self._repr else self.__name__
+
     def __getitem__(self, grid: Any) -> Callable[..., CompiledKernel]:
         # A bound method passes the grid along without copying the other arguments, but cannot hold None.
-        return functools.partial(self._launch, None) if grid is None else MethodType(self._launch, grid)
+        if grid is None or type(self).run is not _RUN:
+            return super().__getitem__(grid)
+        return MethodType(self._launch, grid)
 
     def run(self, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> CompiledKernel:
         if not warmup:
@@ -106,48 +205,41 @@ class JITFunction(DeviceFunction, KernelInterface):
     def _dispatcher(self) -> _core.Dispatcher:
         if self.source.rest_parameter:
             raise launch_error(f"{self.__name__} has *{self.source.rest_parameter}, so only kernels can call it")
-        parameters = []
-        for index, parameter in enumerate(self.source.parameters):
-            names = (index, parameter.name)
-            by_value = not any(name in self.do_not_specialize for name in names)
-            by_alignment = by_value and not any(name in self.do_not_specialize_on_alignment for name in names)
-            defaults = () if parameter.default is NO_DEFAULT else (parameter.default,)
-            parameters.append(
-                _Parameter(
-                    parameter.name, defaults, parameter.forced_type, parameter.is_constexpr, by_value, by_alignment
-                )
-            )
-        return _core.Dispatcher(self.__name__, tuple(parameters), _OPTION_NAMES, self._compile)
+        return _core.Dispatcher(self.__name__, self.params, _OPTION_NAMES, self._compile)
 
     def _compile(
         self, arguments: list[Any], given: dict[str, Any], device: str
     ) -> tuple[CompiledKernel, _core.Kernel, list[UsedGlobal]]:
         options = resolve_options(given, self.debug)
-        meaning = BuildOptions(
-            debug=options.debug,
-            sanitize_overflow=options.sanitize_overflow,
-            num_warps=options.num_warps,
-            dot_precision=_core.setting("F32_DEFAULT") or None,
-            capability=_core.properties_of(device)[0],
-        )
-        built = build_kernel(self, arguments, meaning)
+        built = build_kernel(self, arguments, build_options(options, device))
         native = _core.compile_kernel(built.ir, options, device, tool_folders())
-        relaunch = functools.partial(self._relaunch, given)
-        return CompiledKernel(native, options, relaunch, _core.Variant.FAST), native, _watched(built.used_globals)
-
-    def _relaunch(self, given: dict[str, Any], grid: Any, *args: Any, stream: int | None = None) -> CompiledKernel:
-        # An option that is a parameter too counts as an option only when it is passed by name.
-        shared = next((i for i, name in enumerate(self.arg_names) if name in given), len(args))
-        keywords = {**given, **dict(zip(self.arg_names[shared:], args[shared:]))}
-        if stream is None:
-            return self._launch(grid, *args[:shared], **keywords)
-        return self._dispatcher.launch_on(grid, stream, *args[:shared], **keywords)
+        compiled = CompiledKernel(_Launch(self, given, native), options, _core.Variant.FAST)
+        if flag("KERNEL_DUMP"):
+            _dump(compiled)
+        return compiled, native, _watched(built.used_globals)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_dispatcher", "_launch")}
+        state = {name: value for name, value in vars(self).items() if name not in (*_NATIVE_ATTRIBUTES, "__globals__")}
+        # The copy has no Python function left to work these out from.
+        return {**state, "cache_key": self.cache_key, "params": self.params, "_repr": None, "launch_metadata": None}
 
     def __repr__(self) -> str:
         return f"JITFunction({self.__module__}:{self.__qualname__})"
+
+
+# Launches go round `run`, unless a subclass or a patch has put its own there.
+_RUN = JITFunction.run
+
+
+class InterpretedFunction(JITFunction):
+    """What `jit` makes under TEGULA_INTERPRET: it runs on the host, on copies of any tensors that are on a GPU."""
+
+    def run(self, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> CompiledKernel:
+        from tegula.runtime.host_copies import HostCopies
+
+        with HostCopies() as on_host:
+            keywords = {name: on_host(value) for name, value in kwargs.items()}
+            return super().run(*map(on_host, args), grid=grid, warmup=warmup, **keywords)
 
 
 @overload
@@ -160,4 +252,5 @@ def jit(fn: Callable[..., Any] | None = None, **keywords: Any) -> Any:
     `do_not_specialize` names or numbers the parameters for which no code may assume the value 1 or an alignment;
     `do_not_specialize_on_alignment` rules out only the second. `debug` turns assertions on.
     """
-    return functools.partial(JITFunction, **keywords) if fn is None else JITFunction(fn, **keywords)
+    kind = InterpretedFunction if flag("INTERPRET") else JITFunction
+    return functools.partial(kind, **keywords) if fn is None else kind(fn, **keywords)

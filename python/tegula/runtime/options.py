@@ -4,6 +4,7 @@ import operator
 from typing import Any, NamedTuple
 
 from tegula import _core
+from tegula.frontend import BuildOptions
 from tegula.language.constants import unwrap
 from tegula.runtime.caller import launch_error
 
@@ -64,3 +65,14 @@ def resolve_options(given: dict[str, Any], debug: bool | None) -> Options:
     if options.num_warps & (options.num_warps - 1):
         raise launch_error(f"num_warps must be a power of two, not {options.num_warps}")
     return options
+
+
+def build_options(options: Options, device: str) -> BuildOptions:
+    """What the meaning of a kernel's source depends on."""
+    return BuildOptions(
+        debug=options.debug,
+        sanitize_overflow=options.sanitize_overflow,
+        num_warps=options.num_warps,
+        dot_precision=_core.setting("F32_DEFAULT") or None,
+        capability=_core.properties_of(device)[0],
+    )

@@ -1,6 +1,7 @@
 """Tegula under Triton's name."""
 
 import importlib
+import os
 import sys
 
 from tegula import (
@@ -19,19 +20,28 @@ from tegula import (
     set_allocator,
 )
 from tegula import TegulaError as TritonError
-from tegula.compat.aliases import AliasFinder
+from tegula.compat.ahead import compile
+from tegula.compat.aliases import AliasFinder, adopt_language
+from tegula.errors import ExecutionError as InterpreterError
+from tegula.runtime.arrays import Placeholder as MockTensor
+from tegula.runtime.arrays import Reinterpreted as TensorWrapper
 
-__version__ = "3.6.0"
+# The language is that of 3.6, but libraries refuse to run on Hopper below 3.7.1, for faults that Tegula does not share.
+__version__ = os.environ.get("TEGULA_TRITON_VERSION") or "3.7.1"
 
 __all__ = [
     "CompilationError",
     "Config",
+    "InterpreterError",
     "JITFunction",
     "KernelInterface",
+    "MockTensor",
     "OutOfResources",
+    "TensorWrapper",
     "TritonError",
     "autotune",
     "cdiv",
+    "compile",
     "constexpr_function",
     "heuristics",
     "jit",
@@ -41,5 +51,6 @@ __all__ = [
 ]
 
 sys.meta_path.insert(0, AliasFinder())
-for _name in ("backends", "compiler", "language", "runtime", "testing", "tools"):
+adopt_language()
+for _name in ("_C.libtriton", "backends", "compiler", "errors", "knobs", "language", "runtime", "testing", "tools"):
     importlib.import_module(f"{__name__}.{_name}")

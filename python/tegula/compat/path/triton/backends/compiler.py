@@ -1,7 +1,4 @@
-from typing import NamedTuple
+from tegula.compat.backend import Backend as BaseBackend
+from tegula.language.target_info import Target as GPUTarget
 
-
-class GPUTarget(NamedTuple):
-    backend: str
-    arch: int
-    warp_size: int
+__all__ = ["BaseBackend", "GPUTarget"]

@@ -1,6 +1,6 @@
 from tegula.errors import CompilationError
 
 from . import errors
-from .compiler import CompiledKernel
+from .compiler import ASTSource, CompiledKernel, compile, make_backend
 
-__all__ = ["CompilationError", "CompiledKernel", "errors"]
+__all__ = ["ASTSource", "CompilationError", "CompiledKernel", "compile", "errors", "make_backend"]

@@ -1,22 +1,25 @@
-import importlib
-
-from tegula.errors import OutOfResources
-from tegula.runtime.autotuner import Autotuner, Config, Heuristics, autotune, heuristics
-from tegula.runtime.jit import JITFunction, KernelInterface
-
+from . import cache, errors, interpreter, jit
+from .autotuner import Autotuner, Config, Heuristics, autotune, heuristics
 from .driver import driver
+from .errors import InterpreterError, OutOfResources
+from .jit import JITFunction, KernelInterface, MockTensor, TensorWrapper, reinterpret
 
 __all__ = [
     "Autotuner",
     "Config",
     "Heuristics",
+    "InterpreterError",
     "JITFunction",
     "KernelInterface",
+    "MockTensor",
     "OutOfResources",
+    "TensorWrapper",
     "autotune",
+    "cache",
     "driver",
+    "errors",
     "heuristics",
+    "interpreter",
+    "jit",
+    "reinterpret",
 ]
-
-for _name in ("autotuner", "cache", "errors", "jit"):
-    importlib.import_module(f"{__name__}.{_name}")

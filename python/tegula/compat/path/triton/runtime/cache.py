@@ -1,6 +1,4 @@
-from tegula import _core
+from tegula.compat.cache import FileCacheManager, get_cache_manager, triton_key
+from tegula.compat.cache import base32 as _base32
 
-
-def triton_key() -> str:
-    """Differs between any two builds, for the keys of other caches."""
-    return f"tegula-{_core.build_identity()}"
+__all__ = ["FileCacheManager", "_base32", "get_cache_manager", "triton_key"]

@@ -1,0 +1,157 @@
+"""Compiling from declared types, without arguments or a GPU, as `torch.compile` does."""
+
+import functools
+import os
+import re
+from typing import Any
+
+from tegula import _core
+from tegula.compat.source import ASTSource, flattened
+from tegula.errors import PTXASError
+from tegula.frontend import Argument, Constant, Descriptor, Group, Runtime, build_kernel
+from tegula.language.target_info import Target
+from tegula.runtime.arrays import default_device
+from tegula.runtime.caller import launch_error
+from tegula.runtime.compiled import CompiledKernel, tool_folders
+from tegula.runtime.jit import KernelParam
+from tegula.runtime.options import Options, build_options, resolve_options
+
+
+def _parameter(num: int, name: str, leaf: Argument) -> KernelParam:
+    if isinstance(leaf, Runtime):
+        return KernelParam(num, name, forced_type=leaf.type_name, specializes_alignment=leaf.divisor > 1)
+    return KernelParam(num, name, is_constexpr=isinstance(leaf, Constant))
+
+
+class _Declared:
+    """The origin of such a kernel. It pickles as its IR, and is compiled for each device that it meets."""
+
+    def __init__(self, src: ASTSource, options: Options, device: str, is_for_host: bool) -> None:
+        arguments = src.arguments()
+        self.name, self.options, self.device, self.is_for_host = src.name, options, device, is_for_host
+        self.ir = str(build_kernel(src.fn, arguments, build_options(options, device)).ir)
+        # A constant need not pickle, and is in the IR by now.
+        self.leaves = [
+            (name, Constant(None) if isinstance(leaf, Constant) else leaf)
+            for name, argument in zip(src.fn.arg_names, arguments)
+            for leaf in flattened(argument)
+        ]
+        self.shapes = [_shape_of(argument) for argument in arguments]
+        # A compile worker has other settings than the process that it works for, which must find what it made.
+        self.places = {"cache_folder": _core.cache_folder(), "ptxas": _core.setting("PTXAS_PATH")}
+
+    @functools.cached_property
+    def _natives(self) -> dict[tuple[str, bool], _core.Kernel]:
+        return {}
+
+    @functools.cached_property
+    def native(self) -> _core.Kernel:
+        return self._native_for(self.device)
+
+    def _native_for(self, device: str, is_aligned: bool = True) -> _core.Kernel:
+        if (device, is_aligned) not in self._natives:
+            header, body = self.ir.split("\n", 1)
+            header = header if is_aligned else re.sub(r" multiple_of=\d+", "", header)
+            function = _core.parse_function(f"{header}\n{body}", f"{self.name}.tile")
+            native = _core.compile_kernel(function, self.options, device, tool_folders(), **self.places)
+            self._natives[device, is_aligned] = native
+        return self._natives[device, is_aligned]
+
+    def _select(self, given: list[Argument], options: Any, device: str) -> tuple[None, _core.Kernel, list[Any]]:
+        is_aligned = True
+        for (name, declared), actual in zip(self.leaves, given):
+            if isinstance(declared, Runtime) and isinstance(actual, Runtime):
+                is_aligned &= actual.divisor % declared.divisor == 0
+            elif isinstance(declared, Descriptor) and isinstance(actual, Descriptor):
+                if declared[:4] != actual[:4]:
+                    raise launch_error(f"{self.name} was compiled for another dtype, block or padding of {name}")
+            elif type(declared) is not type(actual):
+                raise launch_error(f"{name} is not of the type that {self.name} was compiled for")
+        self.native = self._native_for(device, is_aligned)
+        return None, self.native, []
+
+    @functools.cached_property
+    def _dispatcher(self) -> Any:
+        parameters = tuple(_parameter(num, *leaf) for num, leaf in enumerate(self.leaves))
+        dispatcher = _core.Dispatcher(self.name, parameters, (), self._select)
+        return _Unpacking(dispatcher, self.shapes) if any(shape is not None for shape in self.shapes) else dispatcher
+
+    def load(self) -> Any:
+        if not self.is_for_host and (device := default_device()).startswith("cuda"):
+            self.native = self._native_for(device)
+        return self._dispatcher
+
+    def launch(self, grid: Any, *args: Any, stream: int | None = None) -> None:
+        self._dispatcher.run(*(*grid, 1, 1)[:3], stream, None, None, None, None, None, *args)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("native", "_natives", "_dispatcher")}
+
+
+def _shape_of(argument: Argument) -> tuple[Any, ...] | None:
+    return tuple(map(_shape_of, argument.items)) if isinstance(argument, Group) else None
+
+
+class _Unpacking:
+    """Spreads out the arguments that are declared as tuples, since only a whole parameter can have its type forced."""
+
+    def __init__(self, dispatcher: _core.Dispatcher, shapes: list[Any]) -> None:
+        self._run, self._shapes = dispatcher.run, shapes
+
+    def _spread(self, values: Any, shapes: Any) -> list[Any]:
+        pairs = zip(values, shapes, strict=True)
+        return [leaf for value, shape in pairs for leaf in ([value] if shape is None else self._spread(value, shape))]
+
+    def run(self, *args: Any) -> Any:
+        own = len(args) - len(self._shapes)
+        return self._run(*args[:own], *self._spread(args[own:], self._shapes))
+
+
+def _device_for(target: Target) -> str:
+    """One that needs no CUDA context, and compiles to the same cache entry as a GPU of that kind."""
+    if target.backend == "cpu":
+        return os.environ.get("TEGULA_DEVICE") or "cpu"
+    if target.backend != "cuda":
+        raise launch_error(f"Tegula compiles for NVIDIA's GPUs and for the host, but not for {target.backend!r}")
+    return f"sim:sm_{target.arch}"
+
+
+def _offer_cubin(compiled: CompiledKernel, cubin: bytes) -> None:
+    """PyTorch loads and launches a kernel itself if it finds this file."""
+    from tegula.compat.cache import FileCacheManager, base32
+
+    if os.environ.get("TRITON_CACHE_DIR"):
+        FileCacheManager(base32(compiled.hash)).put(cubin, f"{compiled.name}.cubin")
+
+
+def compile(src: ASTSource, target: Target | None = None, options: dict[str, Any] | None = None) -> CompiledKernel:
+    """Compiles `src` as far as a cubin. Options that Tegula does not know are ignored.
+
+    The result's `asm` and `metadata` describe code that any launcher can call. Its own `run` takes faster variants.
+    """
+    from tegula.compat.driver import driver
+
+    if not isinstance(src, ASTSource):
+        raise launch_error(f"compile takes an ASTSource, not {src!r}", "Tegula cannot read Triton's IR")
+    target = target or driver.active.get_current_target()
+    given = {name: value for name, value in (options or {}).items() if name in Options._fields}
+    resolved = resolve_options(given, src.fn.debug)
+    origin = _Declared(src, resolved, _device_for(target), target.backend == "cpu")
+
+    fast = _core.Variant.FAST
+    is_plain = origin.is_for_host or origin.native.suits_any_launcher(fast)
+    compiled = CompiledKernel(origin, resolved, fast if is_plain else _core.Variant.PLAIN, fast)
+    compiled.src = src
+    compiled.metadata = compiled.metadata._replace(target=target, num_warps=compiled.metadata.threads // 32, num_ctas=1)
+    if origin.is_for_host:
+        compiled.n_regs = compiled.n_spills = 0
+        return compiled
+
+    try:
+        cubin = origin.native.cubin(fast)
+    except PTXASError:
+        return compiled  # The driver may yet assemble it. If not, loading raises the same error.
+    has_its_name = f".entry {compiled.name}(" in compiled.asm["ptx"]
+    if is_plain and has_its_name and all(isinstance(leaf, (Runtime, Constant)) for leaf in src.arguments()):
+        _offer_cubin(compiled, cubin)
+    return compiled

@@ -1,0 +1,48 @@
+"""Triton's cache folders. Tegula's own cache does not use them, but PyTorch and Liger look for files there."""
+
+import base64
+import os
+import tempfile
+
+from tegula import _core
+
+
+def triton_key() -> str:
+    """Differs between any two builds, for the keys of other caches."""
+    return f"tegula-{_core.build_identity()}"
+
+
+def base32(digest: str) -> str:
+    """The name of the folder for a hexadecimal digest."""
+    return base64.b32encode(bytes.fromhex(digest)).decode().rstrip("=")
+
+
+class FileCacheManager:
+    """The files under one key."""
+
+    def __init__(self, key: str, override: bool = False, dump: bool = False) -> None:
+        self.key = key
+        self.cache_dir = os.path.join(os.environ.get("TRITON_CACHE_DIR") or _core.cache_folder(), key)
+        self.lock_path = self._make_path("lock")
+        os.makedirs(self.cache_dir, exist_ok=True)
+
+    def _make_path(self, filename: str) -> str:
+        return os.path.join(self.cache_dir, filename)
+
+    def has_file(self, filename: str) -> bool:
+        return os.path.exists(self._make_path(filename))
+
+    def get_file(self, filename: str) -> str | None:
+        return self._make_path(filename) if self.has_file(filename) else None
+
+    def put(self, data: object, filename: str, binary: bool = True) -> str:
+        """Readers see all of the file or none of it."""
+        with tempfile.TemporaryDirectory(dir=os.path.dirname(self.cache_dir)) as folder:
+            with open(os.path.join(folder, "part"), "wb") as file:
+                file.write(data if isinstance(data, bytes) else str(data).encode())
+            os.replace(file.name, self._make_path(filename))
+        return self._make_path(filename)
+
+
+def get_cache_manager(key: str) -> FileCacheManager:
+    return FileCacheManager(base32(key))

@@ -1,0 +1,3 @@
+from tegula.errors import TegulaError as TritonError
+
+__all__ = ["TritonError"]

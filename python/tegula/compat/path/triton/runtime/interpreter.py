@@ -1,0 +1,3 @@
+from tegula.runtime.jit import InterpretedFunction
+
+__all__ = ["InterpretedFunction"]

@@ -1,0 +1,39 @@
+"""Moves one launch from a GPU to the host."""
+
+import contextlib
+import copy
+import os
+import sys
+from typing import Any
+
+from tegula.language.constants import tuple_like
+from tegula.runtime.arrays import Reinterpreted
+from tegula.runtime.devices import device
+from tegula.tools.tensor_descriptor import TensorDescriptor
+
+
+class HostCopies(contextlib.ExitStack):
+    """Call it on each argument. PyTorch's tensors keep their overlap, and are written back as the `with` ends."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._storages: dict[int, Any] = {}
+        if not os.environ.get("TEGULA_DEVICE"):
+            self.enter_context(device("cpu"))  # for a launch without arrays
+
+    def __call__(self, value: Any) -> Any:
+        torch = sys.modules.get("torch")
+        if isinstance(value, tuple):
+            return tuple_like(value, map(self, value))
+        if isinstance(value, (TensorDescriptor, Reinterpreted)):
+            wrapper = copy.copy(value)
+            wrapper.base = self(value.base)
+            return wrapper
+        if not (torch and isinstance(value, torch.Tensor) and value.is_cuda):
+            return value
+        storage = value.untyped_storage()
+        if storage.data_ptr() not in self._storages:
+            self._storages[storage.data_ptr()] = on_host = storage.cpu()
+            self.callback(storage.copy_, on_host)
+        view = (self._storages[storage.data_ptr()], value.storage_offset(), value.shape, value.stride())
+        return torch.empty(0, dtype=value.dtype, device="cpu").set_(*view)
