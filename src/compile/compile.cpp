@@ -110,14 +110,10 @@ void runPasses(std::span<const Pass> passes, Job& job) {
 }
 
 const Pass& passNamed(std::string_view name) {
-  std::vector<std::string_view> names;
   for (const auto passes : {std::span<const Pass>(kTilePasses), std::span<const Pass>(kGpuPasses)}) {
-    for (const Pass& pass : passes) {
-      if (pass.name == name) return pass;
-      if (std::ranges::count(names, pass.name) == 0) names.push_back(pass.name);
-    }
+    if (const auto found = std::ranges::find(passes, name, &Pass::name); found != passes.end()) return *found;
   }
-  throw UserError(nullptr, "there is no pass '$0'", name).help("the passes are " + join(names));
+  throw UserError(nullptr, "there is no pass '$0'", name).help("the passes are " + join(passNames()));
 }
 
 Schedule startSchedule(const Function& function, const Target& target, const CompileOptions& options) {
@@ -185,7 +181,8 @@ void optimize(Function& function, const CompileOptions& options) {
 GpuProgram lowerForGpu(const Function& tile, const Target& target, const CompileOptions& options) {
   const Attempt best = bestSchedule(tile, target, options);
   const LaunchPlan& plan = best.schedule->plan;
-  return {print(*best.function), emitPtx(*best.function, target, plan, best.schedule->maxRegisters), plan};
+  const int maxRegisters = best.schedule->maxRegisters;
+  return {print(*best.function), emitPtx(*best.function, target, plan, maxRegisters), plan, maxRegisters};
 }
 
 void runPass(std::string_view name, Function& function, const Target& target, const CompileOptions& options) {
@@ -195,6 +192,35 @@ void runPass(std::string_view name, Function& function, const Target& target, co
   Job job{function, options, &schedule};
   pass.run(job);
   verifyAfter(pass, function, true);
+}
+
+void runNamedPasses(std::span<const std::string> names, Function& function, const Target& target,
+                    const CompileOptions& options) {
+  verify(function);
+  std::vector<Pass> passes;
+  for (const std::string& name : names) {
+    const Pass& pass = passNamed(name);
+    if (std::ranges::count(kTilePasses, name, &Pass::name) > 0) passes.push_back(pass);
+  }
+  size_t wanted = passes.size();
+  for (const Pass& pass : kGpuPasses) {
+    const bool isNamed = std::ranges::count(names, pass.name) > 0;
+    if (isNamed || pass.need == Need::Required) passes.push_back(pass);
+    if (isNamed) wanted = passes.size();
+  }
+  Schedule schedule = startSchedule(function, target, options);
+  Job job{function, options, &schedule};
+  if (wanted > 0) runPasses(std::span(passes).first(wanted), job);
+}
+
+std::vector<std::string_view> passNames() {
+  std::vector<std::string_view> names;
+  for (const auto passes : {std::span<const Pass>(kTilePasses), std::span<const Pass>(kGpuPasses)}) {
+    for (const Pass& pass : passes) {
+      if (std::ranges::count(names, pass.name) == 0) names.push_back(pass.name);
+    }
+  }
+  return names;
 }
 
 }  // namespace tegula

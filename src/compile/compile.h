@@ -36,7 +36,8 @@ void optimize(Function& function, const CompileOptions& options);
 
 struct GpuProgram {
   std::string sched, ptx;
-  LaunchPlan plan;  // has the function's parameters, in order
+  LaunchPlan plan;       // has the function's parameters, in order
+  int maxRegisters = 0;  // what the emitter was given, beside the plan
 };
 
 // Takes optimized tile IR, and leaves it as it is. Safe to call from several threads.
@@ -44,5 +45,12 @@ GpuProgram lowerForGpu(const Function& tile, const Target& target, const Compile
 
 // Runs the one pass of this name, of either half of the pipeline.
 void runPass(std::string_view name, Function& function, const Target& target, const CompileOptions& options);
+
+// Runs passes on tile IR: first those that know no GPU, in the order given. The GPU's passes depend on each other, so
+// they run in the pipeline's order, along with the required ones that come before them.
+void runNamedPasses(std::span<const std::string> names, Function& function, const Target& target,
+                    const CompileOptions& options);
+
+std::vector<std::string_view> passNames();
 
 }  // namespace tegula

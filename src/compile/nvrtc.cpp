@@ -27,15 +27,19 @@ std::vector<std::string> candidates(std::span<const std::string> folders) {
   return paths;
 }
 
-// NVRTC opens this by its bare name, which does not lead to the folder of a Python package unless it is open already.
-void openBuiltinsBeside(void* library) {
+NvrtcLibrary identify(void* library) {
   const auto version = reinterpret_cast<int (*)(int*, int*)>(dlsym(library, "nvrtcVersion"));
   int major = 0, minor = 0;
   Dl_info file{};
-  if (!version || version(&major, &minor) != 0 || dladdr(reinterpret_cast<void*>(version), &file) == 0) return;
-  const std::string_view path = file.dli_fname;
-  const std::string_view folder = path.substr(0, path.rfind('/') + 1);
-  dlopen(format("$0libnvrtc-builtins.so.$1.$2", folder, major, minor).c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (!version || version(&major, &minor) != 0 || dladdr(reinterpret_cast<void*>(version), &file) == 0) return {};
+  return {file.dli_fname, format("$0.$1", major, minor)};
+}
+
+// NVRTC opens this by its bare name, which does not lead to the folder of a Python package unless it is open already.
+void openBuiltinsBeside(void* library) {
+  const auto [file, version] = identify(library);
+  const std::string folder = file.substr(0, file.rfind('/') + 1);
+  dlopen(format("$0libnvrtc-builtins.so.$1", folder, version).c_str(), RTLD_NOW | RTLD_LOCAL);
 }
 
 // It is never closed, so opening it again is cheap.
@@ -100,6 +104,10 @@ class Compilation {
 
 std::string compileWithNvrtc(const std::string& source, const std::string& path, std::span<const std::string> folders) {
   return Compilation(openLibrary(path, folders), source).ptx();
+}
+
+NvrtcLibrary findNvrtc(const std::string& path, std::span<const std::string> folders) {
+  return identify(openLibrary(path, folders));
 }
 
 }  // namespace tegula

@@ -12,4 +12,11 @@ namespace tegula {
 // /usr/local/cuda and then in `folders`. Throws a UserError without a place if there is none, or if it refuses.
 std::string compileWithNvrtc(const std::string& source, const std::string& path, std::span<const std::string> folders);
 
+struct NvrtcLibrary {
+  std::string file, version;
+};
+
+// The library that `compileWithNvrtc` would open. Throws as that does.
+NvrtcLibrary findNvrtc(const std::string& path, std::span<const std::string> folders);
+
 }  // namespace tegula

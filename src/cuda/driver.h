@@ -16,6 +16,7 @@ using ContextHandle = struct OpaqueContext*;
 using ModuleHandle = struct OpaqueModule*;
 using FunctionHandle = struct OpaqueFunction*;
 using Stream = struct OpaqueStream*;
+using Event = struct OpaqueEvent*;
 
 inline constexpr Result kSuccess = 0;
 inline constexpr Result kInvalidValue = 1;
@@ -24,8 +25,17 @@ inline constexpr Result kNoBinaryForGpu = 209;
 inline constexpr Result kInvalidPtx = 218;
 inline constexpr Result kUnsupportedPtxVersion = 222;
 inline constexpr Result kInvalidSource = 300;
+inline constexpr Result kNotReady = 600;
 
-enum class DeviceAttribute { Multiprocessors = 16, CapabilityMajor = 75, CapabilityMinor = 76, SharedBytesOptIn = 97 };
+enum class DeviceAttribute {
+  Kilohertz = 13,
+  Multiprocessors = 16,
+  MemoryKilohertz = 36,
+  MemoryBusBits = 37,
+  CapabilityMajor = 75,
+  CapabilityMinor = 76,
+  SharedBytesOptIn = 97,
+};
 enum class FunctionAttribute { MaxThreads = 0, LocalBytes = 3, Registers = 4, MaxDynamicSharedBytes = 8 };
 enum class PointerAttribute { DevicePointer = 3, DeviceOrdinal = 9 };
 enum class JitOption { InfoLog = 3, InfoLogSize = 4, ErrorLog = 5, ErrorLogSize = 6, Verbose = 12, LineInfo = 13 };
@@ -61,6 +71,7 @@ enum class MapFill { Zero = 0, Nan = 1 };
   F(errorText,         "cuGetErrorString",         Result, const char**)                                               \
   F(deviceCount,       "cuDeviceGetCount",         int*)                                                               \
   F(device,            "cuDeviceGet",              int* device, int ordinal)                                           \
+  F(deviceName,        "cuDeviceGetName",          char*, int size, int device)                                        \
   F(deviceAttribute,   "cuDeviceGetAttribute",     int*, DeviceAttribute, int device)                                  \
   F(retainContext,     "cuDevicePrimaryCtxRetain", ContextHandle*, int device)                                         \
   F(currentContext,    "cuCtxGetCurrent",          ContextHandle*)                                                     \
@@ -78,6 +89,12 @@ enum class MapFill { Zero = 0, Nan = 1 };
   F(release,           "cuMemFree_v2",             Address)                                                            \
   F(copyIn,            "cuMemcpyHtoD_v2",          Address to, const void* from, size_t)                               \
   F(copyOut,           "cuMemcpyDtoH_v2",          void* to, Address from, size_t)                                     \
+  F(isCapturing,       "cuStreamIsCapturing",      Stream, int*)                                                       \
+  F(createEvent,       "cuEventCreate",            Event*, unsigned flags)                                             \
+  F(recordEvent,       "cuEventRecord",            Event, Stream)                                                      \
+  F(queryEvent,        "cuEventQuery",             Event)                                                              \
+  F(waitForEvent,      "cuEventSynchronize",       Event)                                                              \
+  F(timeBetween,       "cuEventElapsedTime",       float* milliseconds, Event, Event)                                  \
   F(encodeMap,         "cuTensorMapEncodeTiled",   TensorMap*, MapElement, uint32_t rank, void* base,                  \
     const uint64_t* extents, const uint64_t* strides, const uint32_t* box, const uint32_t* steps, MapInterleave,       \
     MapSwizzle, MapPromotion, MapFill)                                                                                 \

@@ -18,14 +18,14 @@ class Parser {
  public:
   Parser(std::string_view text, const std::string& fileName) : in_(text, fileName) {}
 
-  std::unique_ptr<Function> run() {
+  std::unique_ptr<Function> run(bool withPlaces) {
     in_.skipBlankLines();
     if (in_.acceptWord("tegula")) parseVersion();
     while (in_.accept('#')) parseAlias();
     parseFunction();
     while (in_.acceptWord("places")) parsePlaces();
     if (!in_.atEnd()) in_.fail("expected the end of the text");
-    resolvePlaces();
+    if (withPlaces) resolvePlaces();
     return std::move(function_);
   }
 
@@ -299,8 +299,8 @@ class Parser {
 
 }  // namespace
 
-std::unique_ptr<Function> parse(std::string_view text, const std::string& fileName) {
-  return Parser(text, fileName).run();
+std::unique_ptr<Function> parse(std::string_view text, const std::string& fileName, bool withPlaces) {
+  return Parser(text, fileName).run(withPlaces);
 }
 
 }  // namespace tegula

@@ -8,7 +8,8 @@ namespace tegula {
 // With places, parsing the text gives back the same function, its places in the user's source included.
 std::string print(const Function& function, bool withPlaces = true);
 
-// Throws a UserError that points into `text`, naming it `fileName`. Ops without a place get their line in `text`.
-std::unique_ptr<Function> parse(std::string_view text, const std::string& fileName);
+// Throws a UserError that points into `text`, naming it `fileName`. Ops without a place get their line in `text`, and
+// without `withPlaces` all do.
+std::unique_ptr<Function> parse(std::string_view text, const std::string& fileName, bool withPlaces = true);
 
 }  // namespace tegula

@@ -89,7 +89,7 @@ Specialization Arguments::addArray(const ParameterRule& rule, const Array& array
   return addPointer(rule, dtype, array.pointer);
 }
 
-Executor Arguments::settle() {
+Executor Arguments::settle(std::string_view hostDevice) {
   int gpu = -1;
   bool severalGpus = false;
   for (const Placed& array : arrays_) {
@@ -97,7 +97,7 @@ Executor Arguments::settle() {
     severalGpus |= gpu >= 0 && array.place != gpu;
     if (gpu < 0) gpu = array.place;
   }
-  if (gpu < 0) return Executor::forHostArrays();
+  if (gpu < 0) return hostDevice.empty() ? Executor::forHostArrays() : Executor::named(hostDevice);
   if (severalGpus) gpu = cuda::currentGpu();
   if (severalGpus || !storages_.empty()) reachFrom(gpu);
   return {Executor::Kind::Cuda, gpu};

@@ -53,8 +53,9 @@ class Arguments {
   Specialization addFloat(const ParameterRule& rule, double value);
   Specialization addArray(const ParameterRule& rule, const Array& array);
 
-  // Arrays on a GPU run there, and the rest must then be within its reach. Otherwise TEGULA_DEVICE decides.
-  Executor settle();
+  // Arrays on a GPU run there, and the rest must then be within its reach. Otherwise the kernel runs on the
+  // device of this name, or without one, where TEGULA_DEVICE says.
+  Executor settle(std::string_view hostDevice = {});
   bool hasArrays() const { return !arrays_.empty(); }
 
   std::span<const uint64_t> words() const { return words_; }

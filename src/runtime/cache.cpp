@@ -1,27 +1,40 @@
 #include "runtime/cache.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
 #include <atomic>
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
 
+#include "runtime/cache_folder.h"
 #include "runtime/digest.h"
 #include "support/files.h"
+#include "support/format.h"
 
 namespace tegula {
 namespace {
 
 constexpr int kFormat = 1;
-constexpr size_t kLongestName = 200;  // file systems stop at 255 bytes
 
 // The record's digest is taken with this in its place.
 const std::string kUnsigned;
 
+void warnOnce(const std::string& message) {
+  static std::atomic_flag warned;
+  if (!warned.test_and_set()) std::fprintf(stderr, "tegula: warning: %s\n", message.c_str());
+}
+
 }  // namespace
 
 CacheEntry::CacheEntry(std::string folder, const std::string& name)
-    : folder_(std::move(folder)), stem_(folder_ + "/" + name.substr(0, kLongestName) + ".") {
-  const std::optional<std::string> text = readFile(pathOf("json"));
+    : cache_(folder.substr(0, folder.rfind('/'))),
+      folder_(std::move(folder)),
+      stem_(format("$0/$1.", folder_, fileNameOf(name))),
+      limit_(cacheLimit()) {
+  const std::optional<std::string> text = readTrustedFile(pathOf("json"));
+  if (!text && errno == EPERM) warnOnce(format("$0 is not used, since another user can write it", folder_));
   if (!text) return;
   try {
     Json record = Json::parse(*text);
@@ -29,6 +42,7 @@ CacheEntry::CacheEntry(std::string folder, const std::string& name)
     if (record.at("format").integer() != kFormat || digest(record.set("digest", kUnsigned).print()) != claimed) return;
     stages_ = record.at("stages");
     record_ = std::move(record);
+    utimensat(AT_FDCWD, folder_.c_str(), nullptr, 0);  // the time of its last use
   } catch (const BadJson&) {
     clear();
   }
@@ -43,22 +57,27 @@ std::optional<std::string> CacheEntry::read(std::string_view stage) const {
 }
 
 void CacheEntry::write(std::string_view stage, std::string_view content) {
+  if (folder_.empty()) return;
   store(stage, content);
   stages_.set(stage, digest(content));
 }
 
 void CacheEntry::commit() const {
+  if (folder_.empty()) return;
   Json record = record_;
   record.set("format", kFormat).set("stages", stages_).set("digest", kUnsigned);
   store("json", record.set("digest", digest(record.print())).print());
 }
 
 void CacheEntry::store(std::string_view extension, std::string_view content) const {
-  if (makeFolder(folder_) && writeFile(pathOf(extension), content)) return;
-  static std::atomic_flag warned;
-  if (warned.test_and_set()) return;
-  std::fprintf(stderr, "tegula: warning: kernels are not cached, since %s cannot be written: %s\n", folder_.c_str(),
-               std::strerror(errno));
+  // Pruning, here or in another process, may take the folder away at any time.
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    if (makeFolder(folder_) && writeFile(pathOf(extension), content))
+      return chargeCache(cache_, content.size(), limit_);
+    if (errno != ENOENT) break;
+  }
+  const char* cause = std::strerror(errno);
+  warnOnce(format("kernels are not cached, since $0 cannot be written: $1", folder_, cause));
 }
 
 }  // namespace tegula

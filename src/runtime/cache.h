@@ -9,9 +9,11 @@
 namespace tegula {
 
 // Processes share it without locks. Files are replaced whole, and the record holds a digest of itself and of each
-// stage, so that whatever is truncated, foreign or from another writer reads as missing.
+// stage, so that whatever is truncated, foreign or from another writer reads as missing. So does a record that another
+// user could have written.
 class CacheEntry {
  public:
+  CacheEntry() = default;  // holds nothing, and keeps nothing
   CacheEntry(std::string folder, const std::string& name);
 
   const std::string& folder() const { return folder_; }
@@ -29,7 +31,8 @@ class CacheEntry {
  private:
   void store(std::string_view extension, std::string_view content) const;
 
-  std::string folder_, stem_;
+  std::string cache_, folder_, stem_;
+  int64_t limit_ = 0;
   Json record_, stages_;
 };
 

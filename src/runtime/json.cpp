@@ -7,6 +7,7 @@ namespace tegula {
 namespace {
 
 constexpr int kMaxDepth = 16;
+constexpr int kDepthOnLines = 2;  // objects this deep are printed on one line
 
 void require(bool condition) {
   if (!condition) throw BadJson();
@@ -109,6 +110,12 @@ std::string Json::print() const {
   return out + '\n';
 }
 
+std::string Json::printOnOneLine() const {
+  std::string out;
+  print(out, kDepthOnLines);
+  return out + '\n';
+}
+
 void Json::print(std::string& out, int depth) const {
   if (kind_ == Kind::Integer) {
     out += std::to_string(integer_);
@@ -116,7 +123,7 @@ void Json::print(std::string& out, int depth) const {
     printText(out, text_);
   } else {
     const bool isObject = kind_ == Kind::Object;
-    const bool onLines = isObject && depth < 2;
+    const bool onLines = isObject && depth < kDepthOnLines;
     out += isObject ? '{' : '[';
     for (size_t i = 0; i < items_.size(); ++i) {
       if (i > 0) out += onLines ? "," : ", ";

@@ -21,6 +21,7 @@ class Json {
 
   static Json parse(std::string_view text);
   std::string print() const;
+  std::string printOnOneLine() const;
 
   int64_t integer() const;
   const std::string& text() const;

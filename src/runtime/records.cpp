@@ -4,6 +4,63 @@
 namespace tegula {
 namespace {
 
+// Kinds are stored by name, since a plan that a user has dumped outlives the build.
+std::string_view nameOf(Term::Kind kind) {
+  using enum Term::Kind;
+  switch (kind) {
+    case Range: return "range";
+    case Argument: return "argument";
+    case ProgramId: return "program_id";
+    case NumPrograms: return "num_programs";
+    case Add: return "add";
+    case Sub: return "sub";
+    case Mul: return "mul";
+    case Div: return "div";
+    case Rem: return "rem";
+    case Min: return "min";
+    case Max: return "max";
+    case Between: return "between";
+    case UpTo: return "up_to";
+    case Shr: return "shr";
+    case Greatest: return "greatest";
+    case Fits: return "fits";
+  }
+  return "";
+}
+
+Term::Kind kindNamed(std::string_view name) {
+  for (int kind = 0; !nameOf(Term::Kind(kind)).empty(); ++kind) {
+    if (nameOf(Term::Kind(kind)) == name) return Term::Kind(kind);
+  }
+  throw BadJson();
+}
+
+void requireBelow(int64_t index, size_t count) {
+  if (index < 0 || size_t(index) >= count) throw BadJson();
+}
+
+// Whatever a launcher indexes with. A user may have edited it.
+void checkIndices(const LaunchPlan& plan) {
+  for (size_t i = 0; i < plan.terms.size(); ++i) {
+    using enum Term::Kind;
+    const auto& [kind, a, b, bits] = plan.terms[i];
+    requireBelow(bits - 1, 64);
+    if (kind == Range) continue;
+    const bool readsGrid = kind == ProgramId || kind == NumPrograms;
+    requireBelow(a, kind == Argument ? plan.parameters.size() : readsGrid ? Grid().size() : i);
+    if (kind != Argument && !readsGrid) requireBelow(b, i);
+  }
+  for (const int guard : plan.guards) requireBelow(guard, plan.terms.size());
+  for (const TensorMapPlan& map : plan.maps) {
+    requireBelow(map.parameter, plan.parameters.size());
+    requireBelow(map.baseOffset + 1, plan.terms.size() + 1);
+    requireBelow(int64_t(map.strides.size()), kMaxMapRank);
+    if (map.extents.size() != map.strides.size() + 1 || map.box.size() != map.extents.size()) throw BadJson();
+    for (const int term : map.extents) requireBelow(term, plan.terms.size());
+    for (const int term : map.strides) requireBelow(term, plan.terms.size());
+  }
+}
+
 Json toJson(int integer) { return integer; }
 Json toJson(const std::string& text) { return text; }
 
@@ -14,7 +71,7 @@ Json toJson(const Parameter& parameter) {
 
 Json toJson(const Term& term) {
   const auto& [kind, a, b, bits] = term;
-  return Json().set("kind", int(kind)).set("a", a).set("b", b).set("bits", bits);
+  return Json().set("kind", std::string(nameOf(kind))).set("a", a).set("b", b).set("bits", bits);
 }
 
 Json toJson(const TensorMapPlan& map);
@@ -46,6 +103,7 @@ Json toJson(const TensorMapPlan& map) {
       .set("box", listOf(box))
       .set("swizzle_bytes", swizzleBytes)
       .set("numbers", int(numbers))
+      .set("driver_type", int(map.element()))
       .set("fills_with_nan", int(fillsWithNan));
 }
 
@@ -64,6 +122,16 @@ Json toJson(const CompileOptions& options) {
       .set("plain", plain)
       .set("verify_each_pass", verifyEachPass)
       .set("skipped", listOf(skipped));
+}
+
+Json toJson(const cuda::Datasheet& sheet) {
+  const auto& [name, capability, multiprocessors, hertz, memoryBytesPerSecond] = sheet;
+  return Json()
+      .set("name", name)
+      .set("capability", capability)
+      .set("multiprocessors", multiprocessors)
+      .set("hertz", hertz)
+      .set("memory_bytes_per_second", memoryBytesPerSecond);
 }
 
 Json toJson(const LaunchPlan& plan) {
@@ -104,9 +172,10 @@ LaunchPlan planFromJson(const Json& json) {
   for (const Json& item : json.at("notes").items()) notes.push_back(item.text());
   for (const Json& item : json.at("terms").items()) {
     terms.push_back(
-        {Term::Kind(intAt(item, "kind")), item.at("a").integer(), item.at("b").integer(), intAt(item, "bits")});
+        {kindNamed(item.at("kind").text()), item.at("a").integer(), item.at("b").integer(), intAt(item, "bits")});
   }
   guards = intsAt(json, "guards");
+  checkIndices(plan);
   return plan;
 }
 

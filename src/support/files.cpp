@@ -1,5 +1,6 @@
 #include "support/files.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -22,10 +23,7 @@ bool writeAll(int file, std::string_view content) {
   return true;
 }
 
-}  // namespace
-
-std::optional<std::string> readFile(const std::string& path) {
-  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+std::optional<std::string> readAndClose(int file) {
   if (file < 0) return std::nullopt;
   std::string content;
   char buffer[1 << 14];
@@ -36,6 +34,23 @@ std::optional<std::string> readFile(const std::string& path) {
   close(file);
   if (count < 0) return std::nullopt;
   return content;
+}
+
+}  // namespace
+
+std::optional<std::string> readFile(const std::string& path) {
+  return readAndClose(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+}
+
+std::optional<std::string> readTrustedFile(const std::string& path) {
+  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  struct stat status {};
+  if (file < 0 || fstat(file, &status) != 0) return readAndClose(file);
+  const bool isOwn = status.st_uid == geteuid() || status.st_uid == 0;
+  if (isOwn && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0) return readAndClose(file);
+  close(file);
+  errno = EPERM;
+  return std::nullopt;
 }
 
 bool writeFile(const std::string& path, std::string_view content) {
@@ -55,6 +70,17 @@ bool makeFolder(const std::string& path) {
   if (make()) return true;
   const size_t slash = path.find_last_of('/');
   return errno == ENOENT && slash != std::string::npos && slash > 0 && makeFolder(path.substr(0, slash)) && make();
+}
+
+std::vector<std::string> namesIn(const std::string& folder) {
+  std::vector<std::string> names;
+  DIR* listing = opendir(folder.c_str());
+  if (!listing) return names;
+  while (const dirent* item = readdir(listing)) {
+    if (const std::string_view name = item->d_name; name != "." && name != "..") names.emplace_back(name);
+  }
+  closedir(listing);
+  return names;
 }
 
 std::string fileIdentity(const std::string& path) {

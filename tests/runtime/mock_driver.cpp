@@ -19,6 +19,11 @@ struct CUctx_st {
 struct CUmod_st {
   CUcontext context;
   bool fromPtx;
+  const void* image;
+};
+
+struct CUevent_st {
+  int64_t microseconds;
 };
 
 struct CUfunc_st {
@@ -31,13 +36,14 @@ extern "C" {
 int (*mock_on_launch)(const MockLaunch*) = nullptr;
 int mock_refuses_cubins = 0;
 int mock_loads = 0, mock_waits = 0;
-int mock_allocations = 0;
+int mock_allocations = 0, mock_is_capturing = 0;
 uint64_t mock_variable = 0;  // stands for every variable of every module
 }
 
 namespace {
 
 constexpr int kPinned = -1;
+constexpr int kMicrosecondsPerLaunch = 250;
 
 struct Memory {
   size_t bytes;
@@ -47,6 +53,7 @@ struct Memory {
 CUctx_st contexts[] = {{0}, {1}};
 thread_local CUcontext current = nullptr;
 std::map<CUdeviceptr, Memory> memories;
+int64_t microseconds = 0;  // only launches take time
 
 const Memory* memoryAt(CUdeviceptr address, size_t bytes = 1) {
   auto found = memories.upper_bound(address);
@@ -94,10 +101,17 @@ CUresult cuDeviceGet(CUdevice* device, int ordinal) {
   return ordinal >= 0 && ordinal < 2 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
 }
 
+CUresult cuDeviceGetName(char* name, int size, CUdevice device) {
+  return std::snprintf(name, size, "Mock GPU %d", device), CUDA_SUCCESS;
+}
+
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice /*device*/) {
   switch (attribute) {
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return *value = 9, CUDA_SUCCESS;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return *value = 0, CUDA_SUCCESS;
+    case CU_DEVICE_ATTRIBUTE_CLOCK_RATE: return *value = 2000000, CUDA_SUCCESS;
+    case CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE: return *value = 2500000, CUDA_SUCCESS;
+    case CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH: return *value = 4800, CUDA_SUCCESS;
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return *value = 132, CUDA_SUCCESS;
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return *value = 227 * 1024, CUDA_SUCCESS;
     default: return CUDA_ERROR_INVALID_VALUE;
@@ -133,9 +147,11 @@ CUresult cuModuleLoadDataEx(CUmodule* module, const void* image, unsigned count,
                   reinterpret_cast<size_t>(given[CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES]), "assembled by the mock");
   }
   ++mock_loads;
-  *module = new CUmod_st{current, isPtx};
+  *module = new CUmod_st{current, isPtx, image};
   return CUDA_SUCCESS;
 }
+
+CUresult cuModuleUnload(CUmodule module) { return delete module, CUDA_SUCCESS; }
 
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
   return *function = new CUfunc_st{*module, name}, CUDA_SUCCESS;
@@ -201,6 +217,24 @@ CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t bytes) {
   return std::memcpy(to, reinterpret_cast<void*>(from), bytes), CUDA_SUCCESS;
 }
 
+CUresult cuStreamIsCapturing(CUstream /*stream*/, CUstreamCaptureStatus* status) {
+  return *status = mock_is_capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE, CUDA_SUCCESS;
+}
+
+CUresult cuEventCreate(CUevent* event, unsigned /*flags*/) {
+  return current ? (*event = new CUevent_st, CUDA_SUCCESS) : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+CUresult cuEventRecord(CUevent event, CUstream /*stream*/) { return event->microseconds = microseconds, CUDA_SUCCESS; }
+CUresult cuEventQuery(CUevent /*event*/) { return CUDA_ERROR_NOT_READY; }
+CUresult cuEventSynchronize(CUevent /*event*/) { return CUDA_SUCCESS; }
+
+// Newer headers rename it, while drivers keep the name that older ones have.
+#undef cuEventElapsedTime
+extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  return *milliseconds = float(end->microseconds - start->microseconds) / 1000, CUDA_SUCCESS;
+}
+
 // Its words are the base, a spare one, the bytes of an element and of the swizzle, the rank, and for each dimension its
 // extent with its box above, and its stride.
 CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuuint32_t rank, void* base,
@@ -245,7 +279,8 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
                     current->device,
                     function->module.fromPtx,
                     0,
-                    0};
+                    0,
+                    function->module.image};
   for (unsigned i = 0; i < config->numAttrs; ++i) {
     const CUlaunchAttribute& attribute = config->attrs[i];
     if (attribute.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE) {
@@ -256,6 +291,7 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
       return CUDA_ERROR_INVALID_VALUE;
     }
   }
+  microseconds += kMicrosecondsPerLaunch;
   return mock_on_launch && mock_on_launch(&launch) != 0 ? CUDA_ERROR_LAUNCH_FAILED : CUDA_SUCCESS;
 }
 

@@ -7,4 +7,5 @@ struct MockLaunch {
   void* stream;
   unsigned grid[3], block[3], shared;
   int device, fromPtx, cooperative, dependent;
+  const void* image;  // as it was given to be loaded
 };

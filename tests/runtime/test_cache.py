@@ -1,6 +1,9 @@
 """The stages of a kernel, and the disk cache that holds them."""
 
 import json
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +11,7 @@ import pytest
 
 import tegula
 import tegula.language as tl
-from tegula.errors import PTXASError
+from tegula.errors import LaunchError, PTXASError
 
 
 def fill(Out, value, N: tl.constexpr = 128):
@@ -98,3 +101,52 @@ def test_a_cache_that_cannot_be_written_does_not_stop_the_run(monkeypatch, tmp_p
     (tmp_path / "file").write_text("")
     monkeypatch.setenv("TEGULA_CACHE_DIR", str(tmp_path / "file" / "cache"))
     assert not Path(launch().folder).exists()
+
+
+def test_a_full_disk_costs_one_warning_and_leaves_no_pieces(tmp_path):
+    script = f"""
+import resource
+from {__name__} import launch
+resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+launch(), launch(num_warps=2)
+"""
+    done = subprocess.run(
+        [sys.executable, "-Bc", script], cwd=Path(__file__).parents[2], capture_output=True, text=True
+    )
+    assert done.returncode == 0 and done.stderr.count("tegula: warning: kernels are not cached") == 1, done.stderr
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+
+
+def test_the_cache_is_private(tmp_path):
+    launch()
+    assert {path.stat().st_mode & 0o777 for path in tmp_path.rglob("*")} == {0o700, 0o600}
+
+
+def test_a_record_that_others_can_write_is_not_believed():
+    files = files_of(launch())
+    before = files[".ptx"].stat().st_ino
+    files[".json"].chmod(0o666)
+    launch()
+    assert files[".ptx"].stat().st_ino != before and files[".json"].stat().st_mode & 0o777 == 0o600
+
+
+def test_the_least_recently_used_entries_make_room(monkeypatch):
+    monkeypatch.setenv("TEGULA_CACHE_LIMIT", "100K")
+    favourite, first = Path(launch().folder), Path(launch(maxnreg=32).folder)
+    cache, record = favourite.parent, (favourite / "fill.json").stat().st_mtime_ns
+    foreign = cache / f"other-{'0' * 24}" / "notes.txt"
+    foreign.parent.mkdir()
+    foreign.write_text("not a kernel's")
+    for registers in range(33, 45):
+        time.sleep(0.01)  # file times are coarse
+        launch()
+        launch(maxnreg=registers)
+        assert sum(path.stat().st_size for path in cache.rglob("*")) <= 100 * 1024
+    assert not first.exists() and foreign.exists() and (favourite / "fill.json").stat().st_mtime_ns == record
+
+
+@pytest.mark.parametrize("limit", ["lots", "-1", "5X", "1e30G", "nan"])
+def test_a_limit_that_is_no_size_is_refused(monkeypatch, limit):
+    monkeypatch.setenv("TEGULA_CACHE_LIMIT", limit)
+    with pytest.raises(LaunchError, match="TEGULA_CACHE_LIMIT must be a size"):
+        launch()
