@@ -1,6 +1,7 @@
 // Elementwise arithmetic, comparisons and selection.
 #include "ptx/division.h"
 #include "ptx/ops.h"
+#include "ptx/small_floats.h"
 #include "support/bits.h"
 
 namespace tegula::ptx {
@@ -8,7 +9,10 @@ namespace {
 
 bool isComparison(const Op& op) { return opTable()[int(op.opcode)].signature.ends_with("-> Mask"); }
 
-std::string floatInstruction(const Op& op) {
+bool hasNanModifier(const Target& target, DType dtype) { return target.hasFullMinMax && dtype != DType::F64; }
+
+std::string floatInstruction(const Op& op, bool mayKeepNan) {
+  const bool keepsNan = mayKeepNan && op.intAttr("propagate_nan") != 0;
   const std::string flush = op.intAttr("flush") != 0 ? ".ftz" : "";
   const std::string& mode = op.textAttr("mode");
   switch (op.opcode) {
@@ -16,8 +20,8 @@ std::string floatInstruction(const Op& op) {
     case Opcode::Sub: return "sub.rn";
     case Opcode::Mul: return "mul.rn";
     case Opcode::Fma: return "fma.rn";
-    case Opcode::Min: return op.intAttr("propagate_nan") != 0 && op.type().dtype != DType::F64 ? "min.NaN" : "min";
-    case Opcode::Max: return op.intAttr("propagate_nan") != 0 && op.type().dtype != DType::F64 ? "max.NaN" : "max";
+    case Opcode::Min: return keepsNan ? "min.NaN" : "min";
+    case Opcode::Max: return keepsNan ? "max.NaN" : "max";
     case Opcode::Abs: return "abs";
     case Opcode::Neg: return "neg";
     case Opcode::DivExact: return "div.rn";
@@ -55,12 +59,62 @@ Reg applyInstruction(Writer& ptx, Width width, const std::string& instruction, c
   return ptx.pure(width, "$0 $d, $1, $2, $3;", instruction, at(0), at(1), at(2));
 }
 
-Reg floatElement(Writer& ptx, const Op& op, const std::string& instruction, const Regs& x) {
-  const Reg result = applyInstruction(ptx, widthOf(op.type().dtype), instruction, x, op.operand(0)->type.dtype);
-  if (op.type().dtype != DType::F64 || op.intAttr("propagate_nan") == 0) return result;
-  const Reg eitherNan = ptx.pure(Width::Pred, "setp.nan.f64 $d, $0, $1;", x[0], x[1]);
-  return select(ptx, eitherNan, constant(Width::B64, int64_t(lowMask(63))), result);
-}
+// One op on floats, by the instructions that the target has.
+class FloatOp {
+ public:
+  FloatOp(Emitter& e, const Op& op, size_t count)
+      : e_(e),
+        op_(op),
+        dtype_(op.operand(0)->type.dtype),
+        computed_(needsFloat32() ? DType::F32 : dtype_),
+        inPairs_(isFloat16(computed_) && count > 1 && !isComparison(op)),
+        byFma_(computed_ == DType::BF16 && !e.target.hasFullBFloat16 &&
+               (op.is(Opcode::Add) || op.is(Opcode::Sub) || op.is(Opcode::Mul))),
+        instruction_(format("$0.$1$2", byFma_ ? "fma.rn" : floatInstruction(op, hasNanModifier(e.target, computed_)),
+                            computed_, inPairs_ ? "x2" : "")) {}
+
+  bool inPairs() const { return inPairs_; }
+
+  Reg operator()(Regs x) const {
+    if (computed_ == dtype_) return compute(byFma_ ? asFma(x) : x);
+    for (Reg& element : x) element = convertNumber(e_, element, dtype_, computed_);
+    if (isComparison(op_)) return compute(x);
+    return convertNumber(e_, op_.is(Opcode::Fma) ? oddFma(x) : compute(x), computed_, dtype_);
+  }
+
+ private:
+  bool needsFloat32() const {
+    const Target& target = e_.target;
+    if (dtype_ == DType::BF16) return !(isComparison(op_) ? target.hasFullBFloat16 : target.hasBFloat16);
+    return dtype_ == DType::F16 && !target.hasFullMinMax && (op_.is(Opcode::Min) || op_.is(Opcode::Max));
+  }
+
+  Reg compute(const Regs& x) const {
+    const Width width = isComparison(op_) ? Width::Pred : inPairs_ ? Width::B32 : widthOf(computed_);
+    const Reg result = applyInstruction(e_.ptx, width, instruction_, x, computed_);
+    if (op_.intAttr("propagate_nan") == 0 || hasNanModifier(e_.target, computed_)) return result;
+    const Reg eitherNan = e_.ptx.pure(Width::Pred, "setp.nan.$0 $d, $1, $2;", toText(computed_), x[0], x[1]);
+    return select(e_.ptx, eitherNan, constantOf(computed_, lowMask(bitWidth(computed_) - 1)), result);
+  }
+
+  Regs asFma(const Regs& x) const {
+    const auto repeated = [&](double value) { return constant(x[0].width, floatBits(dtype_, value) * 0x10001); };
+    if (op_.is(Opcode::Mul)) return {x[0], x[1], repeated(-0.0)};
+    return {x[1], repeated(op_.is(Opcode::Add) ? 1 : -1), x[0]};
+  }
+
+  // Rounding twice does no harm to a sum or a product of 16-bit floats, but it does to an FMA.
+  Reg oddFma(const Regs& x) const {
+    const Reg down = applyInstruction(e_.ptx, Width::B32, "fma.rm.f32", x, computed_);
+    return roundedToOdd(e_.ptx, down, applyInstruction(e_.ptx, Width::B32, "fma.rp.f32", x, computed_));
+  }
+
+  Emitter& e_;
+  const Op& op_;
+  const DType dtype_, computed_;
+  const bool inPairs_, byFma_;
+  const std::string instruction_;
+};
 
 // PTX reads the count as a u32, and clamps it to the width.
 Reg shiftElement(Writer& ptx, const Op& op, Reg value, Reg count) {
@@ -122,10 +176,10 @@ Regs operandsAt(const std::vector<Tile>& operands, size_t i) {
 
 void emitArithmetic(Emitter& e, const Op& op) {
   const DType dtype = op.operand(0)->type.dtype;
-  const bool onFloats = isFloat(dtype) && !op.is(Opcode::AddPtr);
   const size_t count = e[op.operand(0)].size();
-  const bool inPairs = onFloats && isFloat16(dtype) && count > 1 && !isComparison(op);
-  const std::string instruction = onFloats ? format("$0.$1$2", floatInstruction(op), dtype, inPairs ? "x2" : "") : "";
+  std::optional<FloatOp> onFloats;
+  if (isFloat(dtype) && !op.is(Opcode::AddPtr)) onFloats.emplace(e, op, count);
+  const bool inPairs = onFloats && onFloats->inPairs();
   std::vector<Tile> operands;
   for (const Value* operand : op.operands())
     operands.push_back(inPairs ? e.packer.pack(e[operand], dtype) : e[operand]);
@@ -140,10 +194,8 @@ void emitArithmetic(Emitter& e, const Op& op) {
       result.push_back(select(e.ptx, x[0], x[1], x[2]));
     } else if (op.is(Opcode::AddPtr)) {
       result.push_back(addPointer(e.ptx, op, x[0], x[1]));
-    } else if (inPairs) {
-      result.push_back(applyInstruction(e.ptx, Width::B32, instruction, x, dtype));
     } else {
-      result.push_back(onFloats ? floatElement(e.ptx, op, instruction, x) : integerElement(e, op, x));
+      result.push_back(onFloats ? (*onFloats)(x) : integerElement(e, op, x));
     }
   }
   e.bind(op.result(), inPairs ? e.packer.unpack(result, dtype, count) : result);

@@ -1,10 +1,9 @@
 // Conversions between number types.
 #include "ptx/ops.h"
+#include "ptx/small_floats.h"
 
 namespace tegula::ptx {
 namespace {
-
-constexpr double kLargestFloat8E5 = 57344;
 
 const char* pairSuffix(DType float8) { return float8 == DType::F8E4 ? "e4m3x2" : "e5m2x2"; }
 
@@ -27,6 +26,24 @@ Reg floatToInteger(Emitter& e, Reg x, DType from, DType to) {
   return select(e.ptx, e.ptx.pure(Width::Pred, "setp.nan.$0 $d, $1, $1;", toText(from), x), constantOf(to, 0), result);
 }
 
+Reg convertByInstruction(Writer& ptx, Reg x, DType from, DType to, const char* rounding) {
+  const bool isExact = isFloat(from) && bitWidth(from) < bitWidth(to);
+  return ptx.pure(widthOf(to), "cvt$0.$1.$2 $d, $3;", isExact ? "" : rounding, toText(to), suffixOf(from), x);
+}
+
+Reg toBFloat16ThroughFloat32(Emitter& e, Reg x, DType from, const char* rounding) {
+  const bool truncates = std::string_view(rounding) == ".rz";
+  const auto single = [&](const char* mode) { return convertByInstruction(e.ptx, x, from, DType::F32, mode); };
+  if (from != DType::F32 && (truncates || bitWidth(from) <= 16)) {
+    x = single(rounding);
+  } else if (from != DType::F32) {
+    const Reg down = single(".rm");
+    x = roundedToOdd(e.ptx, down, single(".rp"));
+  }
+  return e.target.hasBFloat16 ? convertByInstruction(e.ptx, x, DType::F32, DType::BF16, rounding)
+                              : narrowToBFloat16(e, x, truncates);
+}
+
 Reg convertElement(Emitter& e, Reg x, DType from, DType to, const char* rounding) {
   if (from == to) return x;
   if (from == DType::I1) return select(e.ptx, x, constantOf(to, isFloat(to) ? floatBits(to, 1) : 1), constantOf(to, 0));
@@ -35,31 +52,34 @@ Reg convertElement(Emitter& e, Reg x, DType from, DType to, const char* rounding
     return convertElement(e, convertNumber(e, x, from, DType::F32), DType::F32, to, rounding);
   }
   if (isInteger(to)) return floatToInteger(e, x, from, to);
-  const bool isExact = isFloat(from) && bitWidth(from) < bitWidth(to);
-  return e.ptx.pure(widthOf(to), "cvt$0.$1.$2 $d, $3;", isExact ? "" : rounding, toText(to), suffixOf(from), x);
+  if (from == DType::BF16 && !e.target.hasBFloat16) return widenBFloat16(e, x);
+  if (to == DType::BF16 && !e.target.hasFullBFloat16) return toBFloat16ThroughFloat32(e, x, from, rounding);
+  return convertByInstruction(e.ptx, x, from, to, rounding);
 }
 
-// An e5m2 is the high byte of an f16.
+// An e5m2 is the high byte of an f16. Infinity saturates to the number below it.
 Reg truncateToFloat8E5(Emitter& e, Reg x, DType from) {
-  auto bound = [](double value) { return constantOf(DType::F16, floatBits(DType::F16, value)); };
-  Reg half = convertElement(e, x, from, DType::F16, ".rz");
-  half = e.ptx.pure(Width::B16, "min.NaN.f16 $d, $0, $1;", half, bound(kLargestFloat8E5));
-  half = e.ptx.pure(Width::B16, "max.NaN.f16 $d, $0, $1;", half, bound(-kLargestFloat8E5));
-  return shift(e.ptx, e.packer.fromHalf(half), -8);
+  Writer& ptx = e.ptx;
+  const Reg half = e.packer.fromHalf(convertElement(e, x, from, DType::F16, ".rz"));
+  const Reg size = bitAnd(ptx, half, word(0x7FFF)), infinity = word(0x7C00);
+  const Reg finite = select(ptx, compare(ptx, "eq", false, size, infinity), half.plus(-1), half);
+  return shift(ptx, select(ptx, compare(ptx, "lt", false, infinity, size), word(0x7FFF), finite), -8);
 }
 
-bool convertsPairs(DType from, DType to) {
-  return isFloat8(from) || isFloat8(to) || (from == DType::F32 && isFloat16(to));
+bool convertsPairs(const Target& target, DType from, DType to) {
+  return isFloat8(from) || isFloat8(to) || (from == DType::F32 && isFloat16(to) && target.hasFloat16Pairs);
 }
 
-Regs convertPair(Emitter& e, const Regs& pair, DType from, DType to, const char* rounding) {
+Regs convertPair(Emitter& e, Regs pair, DType from, DType to, const char* rounding) {
   Writer& ptx = e.ptx;
   if (isFloat8(from)) {
-    const Reg both = e.packer.toHalf(e.packer.pack(pair, from)[0]);
-    Regs halves =
-        e.packer.unpack(Regs{ptx.pure(Width::B32, "cvt.rn.f16x2.$0 $d, $1;", pairSuffix(from), both)}, DType::F16, 2);
+    Regs halves = e.packer.unpack(Regs{widenFloat8Pair(e, e.packer.pack(pair, from)[0], 0, from)}, DType::F16, 2);
     for (Reg& half : halves) half = convertNumber(e, half, DType::F16, to);
     return halves;
+  }
+  if (isFloat8(to) && !e.target.hasFloat8) {
+    for (Reg& x : pair) x = narrowToFloat8(ptx, convertNumber(e, x, from, DType::F32), to);
+    return pair;
   }
   Reg both;
   if (!isFloat8(to)) {
@@ -89,7 +109,7 @@ void emitCast(Emitter& e, const Op& op) {
   Tile result;
   if (truncates && to == DType::F8E5) {
     for (const Reg x : source) result.push_back(truncateToFloat8E5(e, x, from));
-  } else if (convertsPairs(from, to) && from != to) {
+  } else if (convertsPairs(e.target, from, to) && from != to) {
     for (size_t i = 0; i < source.size(); i += 2) {
       for (const Reg x : convertPair(e, {source[i], source[(i + 1) % source.size()]}, from, to, rounding))
         result.push_back(x);

@@ -2,6 +2,7 @@
 #include "layout/hardware.h"
 #include "ptx/exchange.h"
 #include "ptx/ops.h"
+#include "ptx/small_floats.h"
 #include "support/bits.h"
 
 namespace tegula::ptx {
@@ -93,6 +94,58 @@ Bases accumulatorBits(const Shape& shape, int64_t columns) {
   return within;
 }
 
+// Adds the product of two fragments to a 16x8 accumulator, by the instructions that the target has. Their halves
+// along K are two words of A and one of B each. The order along K is free, as long as both operands have the same.
+class WarpMma {
+ public:
+  WarpMma(Emitter& e, const Op& dot, const Operand& a, const Operand& b)
+      : e_(e), a_(a.type.dtype), b_(b.type.dtype), widens_(isFloat8(a_) && !e.target.hasFloat8) {
+    const bool isDeep = e.target.hasDeepMma;
+    rows_ = isDeep || a_ != DType::I8 ? 16 : 8;
+    const int64_t depth = a.depthOfStep() / (widens_ ? 2 : 1) / (isDeep ? 1 : 2);
+    instruction_ = format("mma.sync.aligned.m$0n8k$1.row.col.$2.$3.$4.$2", rows_, depth, suffixOf(dot.type().dtype),
+                          widens_ ? "f16" : a.suffix(), widens_ ? "f16" : b.suffix());
+  }
+
+  Regs operator()(const Regs& a, const Regs& b, Regs sums) const {
+    if (!widens_) return step(a, b, sums);
+    for (const int byte : {0, 2}) sums = step(widened(a, byte, a_), widened(b, byte, b_), sums);
+    return sums;
+  }
+
+ private:
+  Regs widened(Regs words, int firstByte, DType dtype) const {
+    for (Reg& each : words) each = widenFloat8Pair(e_, each, firstByte, dtype);
+    return words;
+  }
+
+  Regs step(const Regs& a, const Regs& b, Regs sums) const {
+    if (e_.target.hasDeepMma) return issue(a, b, sums);
+    for (const size_t half : {0, 1}) {
+      if (rows_ == 16) {
+        sums = issue({a[2 * half], a[2 * half + 1]}, {b[half]}, sums);
+        continue;
+      }
+      const Regs top = issue({a[2 * half]}, {b[half]}, {sums[0], sums[1]});
+      const Regs bottom = issue({a[2 * half + 1]}, {b[half]}, {sums[2], sums[3]});
+      sums = {top[0], top[1], bottom[0], bottom[1]};
+    }
+    return sums;
+  }
+
+  Regs issue(const Regs& a, const Regs& b, const Regs& sums) const {
+    Regs next = e_.ptx.fresh(Width::B32, sums.size());
+    e_.ptx.compute("$0 $1, $2, $3, $4;", instruction_, output(next), a, b, sums);
+    return next;
+  }
+
+  Emitter& e_;
+  const DType a_, b_;
+  const bool widens_;  // fp8 to f16, which is exact
+  int rows_;
+  std::string instruction_;
+};
+
 // The registers that a wgmma updates, holding the start unless that is zero.
 Tile accumulatorRegisters(Emitter& e, const Op& dot, bool startsFromZero) {
   const Value* start = dot.operand(2);
@@ -142,16 +195,13 @@ void emitDotScalar(Emitter& e, const Op& op) {
 void emitDotWarp(Emitter& e, const Op& op) {
   const Layout& layout = *op.type().layout;
   const Operand a(op, DotSide::A), b(op, DotSide::B);
-  const std::string instruction = format("mma.sync.aligned.m16n8k$0.row.col.$1.$2.$3.$1", a.depthOfStep(),
-                                         suffixOf(op.type().dtype), a.suffix(), b.suffix());
+  const WarpMma mma(e, op, a, b);
   const Bases within = accumulatorBits(op.type().shape, 8);
   Tile sums = e[op.operand(2)];
   for (int64_t k = 0; k < a.extent(); k += a.depthOfStep()) {
     for (const uint32_t start : groupStarts(layout, within)) {
-      const Regs next = e.ptx.fresh(Width::B32, 4);
-      e.ptx.compute("$0 $1, $2, $3, $4;", instruction, output(next), a.fragment(e, start, k), b.fragment(e, start, k),
-                    groupAt(sums, layout, start, within));
-      setGroup(sums, layout, start, within, next);
+      const Regs left = a.fragment(e, start, k), right = b.fragment(e, start, k);
+      setGroup(sums, layout, start, within, mma(left, right, groupAt(sums, layout, start, within)));
     }
   }
   e.bind(op.result(), sums);

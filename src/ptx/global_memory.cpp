@@ -82,22 +82,40 @@ Regs compareAndSwap(Emitter& e, const Op& op, const Vectors& vectors, uint32_t s
   return {isHalf ? e.packer.fromHalf(old) : old};
 }
 
-// No instruction takes the least or the greatest of single 16-bit floats. The first guess at the old value is zero.
-Regs swapUntilExtreme(Emitter& e, const Op& op, const Vectors& vectors, uint32_t start) {
-  const Reg operand = vectors.wordsAt(start, op.operand(1))[0], runs = vectors.runsAt(start);
-  const Arg place = vectors.addressAt(start), ifRuns = guard(runs);
-  const Reg old = e.ptx.fresh(Width::B16), guess = e.ptx.fresh(Width::B16), extreme = e.ptx.fresh(Width::B16);
-  const Reg missed = e.ptx.fresh(Width::Pred);
+// No instruction takes the least or the greatest of single 16-bit floats.
+bool hasAtomic(const Target& target, const Op& op) {
+  const DType dtype = op.type().dtype;
+  return !isFloat16(dtype) || (op.textAttr("kind") == "add" && (dtype == DType::F16 || target.hasFullBFloat16));
+}
+
+// For one 16-bit float, or a word of two. The first guess at the old value is zero.
+Regs swapUntilDone(Emitter& e, const Op& op, const Vectors& vectors, uint32_t start) {
+  const DType dtype = vectors.dtype();
+  const auto widened = [&](Reg held) {
+    Regs elements = e.packer.unpack(Regs{held}, dtype, vectors.count());
+    for (Reg& element : elements) element = convertNumber(e, element, dtype, DType::F32);
+    return elements;
+  };
+  const Reg operand = vectors.wordsAt(start, op.operand(1))[0];
+  const Arg place = vectors.addressAt(start), ifRuns = guard(vectors.runsAt(start));
+  const Reg old = e.ptx.fresh(operand.width);
   const std::string again = e.ptx.newLabel();
-  e.ptx.assign(old, constant(Width::B16, 0));
+  Regs updated = widened(operand);
+  e.ptx.assign(old, constant(old.width, 0));
   e.ptx.effect("$0:", again);
-  e.ptx.effect("mov.b16 $0, $1;", output(guess), old);
-  e.ptx.assign(extreme, operand);
-  e.ptx.effect("$0.$1 $2, $3, $4;", op.textAttr("kind"), toText(vectors.dtype()), output(extreme), extreme, guess);
-  e.ptx.effect("$0atom.$1.$2.global.cas.b16 $3, $4, $5, $6;", ifRuns, op.textAttr("order"), op.textAttr("scope"),
-               output(old), place, guess, extreme);
-  e.ptx.effect("setp.ne.b16 $0, $1, $2;", output(missed), old, guess);
+  e.ptx.openScope();
+  const Reg guess = e.ptx.fresh(old.width), missed = e.ptx.fresh(Width::Pred);
+  e.ptx.assign(guess, old);
+  const Regs guessed = widened(guess);
+  for (size_t i = 0; i < updated.size(); ++i) {
+    const Reg wide = e.ptx.pure(Width::B32, "$0.f32 $d, $1, $2;", op.textAttr("kind"), updated[i], guessed[i]);
+    updated[i] = convertNumber(e, wide, DType::F32, dtype);
+  }
+  e.ptx.effect("$0atom.$1.$2.global.cas.b$3 $4, $5, $6, $7;", ifRuns, op.textAttr("order"), op.textAttr("scope"),
+               bitsIn(old.width), output(old), place, guess, e.packer.pack(updated, dtype)[0]);
+  e.ptx.effect("setp.ne.b$0 $1, $2, $3;", bitsIn(old.width), output(missed), old, guess);
   e.ptx.effect("@$0 bra $1;", missed, again);
+  e.ptx.closeScope();
   return {old};
 }
 
@@ -139,8 +157,8 @@ void emitAtomic(Emitter& e, const Op& op) {
     const Arg runs = guard(vectors.runsAt(start));
     if (op.is(Opcode::AtomicCas)) {
       vectors.unpackInto(result, start, compareAndSwap(e, op, vectors, start, instruction));
-    } else if (isFloat16(vectors.dtype()) && op.textAttr("kind") != "add") {
-      vectors.unpackInto(result, start, swapUntilExtreme(e, op, vectors, start));
+    } else if (!hasAtomic(e.target, op)) {
+      vectors.unpackInto(result, start, swapUntilDone(e, op, vectors, start));
     } else if (reduces) {
       e.ptx.effect("$0red$1 $2, $3;", runs, instruction, vectors.addressAt(start), oneOrVector(words));
     } else {

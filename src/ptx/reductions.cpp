@@ -103,7 +103,7 @@ class Reducer : Combiner {
  private:
   std::string reduxOperation() const {
     const Op* only = symmetricOp();
-    if (!only || !e.target.hasAsyncCopy || !isInteger(only->type().dtype) || bitWidth(only->type().dtype) != 32)
+    if (!only || !e.target.hasWarpReduce || !isInteger(only->type().dtype) || bitWidth(only->type().dtype) != 32)
       return {};
     if (only->is(Opcode::And) || only->is(Opcode::Or) || only->is(Opcode::Xor)) return toText(only->opcode) + ".b32";
     if (!only->is(Opcode::Add) && !only->is(Opcode::Min) && !only->is(Opcode::Max)) return {};

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "cuda/gpu.h"
+#include "runtime/settings.h"
 #include "support/error.h"
 
 namespace tegula {
@@ -12,6 +13,14 @@ namespace {
 int indexOf(std::string_view target) { return int(&targetNamed(target) - allTargets().data()); }
 
 constexpr std::string_view kDefaultTarget = "sm_90";
+
+const Target& targetOnGpu(int capability) {
+  const std::string chosen = setting("TARGET");
+  if (chosen.empty()) return targetWithCapability(capability);
+  if (const Target& target = targetNamed(chosen); runsOn(target, capability)) return target;
+  throw UserError(ErrorKind::Launch, nullptr,
+                  format("TEGULA_TARGET is $0, whose code does not run on this sm_$1 GPU", chosen, capability));
+}
 
 }  // namespace
 
@@ -36,7 +45,7 @@ Executor Executor::forHostArrays() {
 }
 
 const Target& Executor::target() const {
-  return kind == Kind::Cuda ? targetWithCapability(cuda::gpuAt(index).capability) : allTargets()[index];
+  return kind == Kind::Cuda ? targetOnGpu(cuda::gpuAt(index).capability) : allTargets()[index];
 }
 
 std::string toText(const Executor& executor) {

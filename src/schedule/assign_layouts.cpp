@@ -39,6 +39,7 @@ class Assigner {
  public:
   Assigner(Function& function, const Schedule& schedule)
       : function_(function),
+        target_(schedule.target),
         numWarps_(schedule.numWarps),
         alignment_(function),
         recomputation_(function),
@@ -172,7 +173,8 @@ class Assigner {
   }
 
   void describeAccess(Op& op) {
-    const GlobalAccess access(op, alignment_);
+    GlobalAccess access(op, alignment_);
+    access.fitTo(target_);
     const Layout best = access.bestLayout(numWarps_);
     auto cost = [access, frequency = frequencyOf(*op.block())](const Layout& layout) {
       return frequency * double(access.cost(layout));
@@ -185,6 +187,7 @@ class Assigner {
   }
 
   Function& function_;
+  const Target& target_;
   const int numWarps_;
   const Alignment alignment_;
   Recomputation recomputation_;

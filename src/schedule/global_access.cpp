@@ -5,7 +5,6 @@
 #include "analysis/effects.h"
 #include "layout/hardware.h"
 #include "support/bits.h"
-#include "target/target.h"
 
 namespace tegula {
 namespace {
@@ -29,7 +28,8 @@ bool hasVectorForm(const Op& op, DType dtype) {
 GlobalAccess::GlobalAccess(const Op& op, const Alignment& alignment)
     : shape_(pointerOf(op)->type.shape),
       elementBytes_(byteSize(pointerOf(op)->type.dtype)),
-      isCopy_(op.is(Opcode::CopyAsync)) {
+      isCopy_(op.is(Opcode::CopyAsync)),
+      isAtomic_(op.is(Opcode::Atomic)) {
   const Value* pointers = pointerOf(op);
   std::tuple<int, int64_t, bool> best{};
   for (int axis = 0; axis < int(shape_.size()); ++axis) {
@@ -44,6 +44,10 @@ GlobalAccess::GlobalAccess(const Op& op, const Alignment& alignment)
     width_ = op.hasAttr("width") ? int(op.intAttr("width")) : width;
     contiguous_ = facts.mostlyContiguous;
   }
+}
+
+void GlobalAccess::fitTo(const Target& target) {
+  if (isAtomic_ && !target.hasVectorAtomics) width_ = std::min(width_, std::max(4 / elementBytes_, 1));
 }
 
 void GlobalAccess::recordIn(Op& op) const {

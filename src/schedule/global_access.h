@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/alignment.h"
+#include "target/target.h"
 
 namespace tegula {
 
@@ -15,6 +16,9 @@ class GlobalAccess {
   int width() const { return width_; }
   int widthIn(const Layout& layout) const;
 
+  // Narrows it to what the target's instructions serve.
+  void fitTo(const Target& target);
+
   // What is recorded in an op holds for its copies too, whatever can still be proved of them.
   void recordIn(Op& op) const;
 
@@ -26,7 +30,7 @@ class GlobalAccess {
  private:
   Shape shape_;
   int elementBytes_;
-  bool isCopy_;
+  bool isCopy_, isAtomic_;
   int axis_ = 0, width_ = 1;
   int64_t contiguous_ = 1;
   uint32_t sameAddress_ = 0;  // the bits of the index that do not change the address

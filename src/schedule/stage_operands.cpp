@@ -73,11 +73,18 @@ class Stager {
   Opcode unitFor(const Op& dot) const {
     const Type& a = dot.operand(0)->type;
     const bool exactFloats = a.dtype == DType::F64 || (a.dtype == DType::F32 && dot.intAttr("tf32") == 0);
-    if (exactFloats || a.shape.back() * a.elementBytes() < kDepthBytes) return Opcode::DotScalar;
+    if (exactFloats || !hasTensorCoresFor(a.dtype) || a.shape.back() * a.elementBytes() < kDepthBytes)
+      return Opcode::DotScalar;
     const Shape& shape = dot.type().shape;
     const bool fillsGroup = shape.size() == 2 && shape[0] >= 64 && shape[1] >= 8;
     const bool hasGroups = schedule_.target.hasWarpgroupMma && schedule_.numWarps >= kWarpsPerGroup;
     return fillsGroup && hasGroups ? Opcode::DotAsync : Opcode::DotWarp;
+  }
+
+  // Where there is none for fp8, the instructions for f16 serve.
+  bool hasTensorCoresFor(DType dtype) const {
+    if (dtype == DType::BF16) return schedule_.target.hasBFloat16;
+    return dtype != DType::F32 || schedule_.target.hasDeepMma;
   }
 
   static void accumulateInFloat32(Op& dot) {

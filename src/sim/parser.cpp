@@ -4,6 +4,7 @@
 #include <cstring>
 #include <map>
 
+#include "sim/capabilities.h"
 #include "sim/instructions/calls.h"
 #include "sim/scopes.h"
 
@@ -394,9 +395,16 @@ class Parser {
       while (!lexer_.at(";") && (statement.operands.empty() || lexer_.accept(","))) {
         statement.operands.push_back(scopes_.parseOperand());
       }
+      checkTargetHas(statement.mnemonic);
       decode(statement, add(nullptr), constants_);
     }
     lexer_.expect(";");
+  }
+
+  void checkTargetHas(const std::string& mnemonic) {
+    if (program_.capability >= kFirstWithEveryInstruction) return;
+    if (const int least = leastCapability(mnemonic); least > program_.capability)
+      fail(format("`$0` needs sm_$1, but the PTX is for sm_$2", mnemonic, least, program_.capability));
   }
 
   void parseCall() {

@@ -19,7 +19,7 @@ constexpr int kQuietSweeps = 32;             // after which states are compared
 constexpr int kRepeatedSweeps = 8;           // after which it is a deadlock
 constexpr size_t kMostRememberedStates = 1 << 20;
 constexpr int kMostReportedWaits = 12;
-constexpr int kThreadsPerMultiprocessor = 2048, kBlocksPerMultiprocessor = 32;
+constexpr int kBlocksPerMultiprocessor = 32;
 
 Grid coordinatesOf(int64_t index, Grid size) {
   return {uint32_t(index % size[0]), uint32_t(index / size[0] % size[1]), uint32_t(index / size[0] / size[1])};
@@ -32,7 +32,7 @@ Grid clustersOf(const Device& device) {
 }
 
 size_t mostResidentClusters(const Device& device) {
-  const int64_t byThreads = kThreadsPerMultiprocessor / alignUp(volumeOf(device.launch.block), kWarpSize);
+  const int64_t byThreads = device.target.threadsPerMultiprocessor / alignUp(volumeOf(device.launch.block), kWarpSize);
   const int64_t byShared = device.target.sharedBytesPerMultiprocessor / device.sharedEnd;
   const int64_t blocks = std::clamp<int64_t>(std::min(byThreads, byShared), 1, kBlocksPerMultiprocessor);
   return std::max<int64_t>(blocks * device.multiprocessors / volumeOf(device.clusterSize), 1);

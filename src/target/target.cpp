@@ -1,5 +1,6 @@
 #include "target/target.h"
 
+#include <iterator>
 #include <vector>
 
 #include "support/error.h"
@@ -9,8 +10,14 @@ namespace {
 
 // clang-format off
 constexpr Target kTargets[] = {
-    // name   PTX       version cc  block       SM          SMs  cp.async stmatrix wgmma TMA
-    {"sm_90", "sm_90a", "8.4",  90, 227 * 1024, 228 * 1024, 132, true,    true,    true, true},
+    // name    PTX       version cc   block       SM          threads SMs
+    {"sm_75",  "sm_75",  "8.4",  75,  64 * 1024,  64 * 1024,  1024,   72},
+    {"sm_80",  "sm_80",  "8.4",  80,  163 * 1024, 164 * 1024, 2048,   108},
+    {"sm_86",  "sm_86",  "8.4",  86,  99 * 1024,  100 * 1024, 1536,   84},
+    {"sm_89",  "sm_89",  "8.4",  89,  99 * 1024,  100 * 1024, 1536,   142},
+    {"sm_90",  "sm_90a", "8.4",  90,  227 * 1024, 228 * 1024, 2048,   132},
+    {"sm_100", "sm_100", "8.6",  100, 227 * 1024, 228 * 1024, 2048,   148},
+    {"sm_120", "sm_120", "8.7",  120, 99 * 1024,  100 * 1024, 1536,   188},
 };
 // clang-format on
 
@@ -27,6 +34,16 @@ const Target& targetNamed(std::string_view name) {
   throw UserError(ErrorKind::Launch, nullptr, format("Tegula cannot compile for $0; it knows $1", name, join(known)));
 }
 
-const Target& targetWithCapability(int capability) { return targetNamed(format("sm_$0", capability)); }
+bool runsOn(const Target& target, int capability) {
+  return target.ptxName.ends_with('a') ? capability == target.capability : capability >= target.capability;
+}
+
+const Target& targetWithCapability(int capability) {
+  for (auto target = std::rbegin(kTargets); target != std::rend(kTargets); ++target) {
+    if (runsOn(*target, capability)) return *target;
+  }
+  throw UserError(ErrorKind::Launch, nullptr,
+                  format("Tegula cannot compile for sm_$0; it needs $1 or later", capability, kTargets[0].name));
+}
 
 }  // namespace tegula

@@ -18,17 +18,33 @@ struct Target {
   int capability;               // 10 * major + minor
   int sharedBytesPerBlock;      // with the opt-in
   int sharedBytesPerMultiprocessor;
+  int threadsPerMultiprocessor;
   int multiprocessors;  // of the flagship card; the driver knows the real number
-  bool hasAsyncCopy;    // cp.async
-  bool hasStoreMatrix;  // stmatrix
-  bool hasWarpgroupMma;
-  bool hasTensorMaps;  // TMA
+
+  bool hasAsyncCopy = capability >= 80;      // cp.async
+  bool hasWarpReduce = capability >= 80;     // redux.sync
+  bool hasDeepMma = capability >= 80;        // mma.sync 32 bytes deep, and of tf32
+  bool hasFloat16Pairs = capability >= 80;   // cvt from two f32 at once
+  bool hasFullMinMax = capability >= 80;     // of 16-bit floats, and with .NaN
+  bool hasBFloat16 = capability >= 80;       // mma, fma, min, max, abs, neg, and cvt to and from f32
+  bool hasFloat8 = capability >= 89;         // cvt and mma
+  bool hasFullBFloat16 = capability >= 90;   // the other arithmetic, conversions and atomics
+  bool hasVectorAtomics = capability >= 90;  // of more than a word
+  bool hasStoreMatrix = capability >= 90;    // stmatrix
+  bool hasDependentLaunch = capability >= 90;
+  bool hasWarpgroupMma = capability == 90;
+  bool hasTensorMaps = capability == 90;  // TMA. Later GPUs have it too, but our use of it has not run on them.
 };
 
-std::span<const Target> allTargets();
+std::span<const Target> allTargets();  // oldest first
 
-// Both throw a UserError that lists the known targets.
+// Throws a UserError that lists the known targets.
 const Target& targetNamed(std::string_view name);
+
+// Whether a GPU of this capability can run the target's PTX.
+bool runsOn(const Target& target, int capability);
+
+// The newest that runs on such a GPU. Throws a UserError if none does.
 const Target& targetWithCapability(int capability);
 
 }  // namespace tegula
