@@ -83,6 +83,7 @@ tegula_folder(cpu ir launch)
 tegula_folder(sim launch target)
 tegula_folder(cuda launch target)
 tegula_folder(runtime compile cpu sim cuda)
+tegula_folder(tools runtime)
 
 # The loops that kernels spend their time in on the host rely on the vectorizer.
 set_source_files_properties(src/ir/evaluate.cpp src/cpu/accesses.cpp src/cpu/dot.cpp src/cpu/strided.cpp PROPERTIES

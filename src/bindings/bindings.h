@@ -8,6 +8,7 @@ namespace tegula {
 namespace nb = nanobind;
 
 class UserError;
+struct CompileOptions;
 
 // Call within a catch block: sets the Python exception that stands for the C++ one in flight.
 void setPythonError() noexcept;
@@ -18,9 +19,12 @@ void checkSignals();
 // Call within a catch block: throws the error again, placed at the user's line of Python if it has no place.
 [[noreturn]] void rethrowAtCaller(const UserError& error);
 
+CompileOptions compileOptionsOf(nb::handle options);
+
 void bindLang(nb::module_& module);
 void bindRuntime(nb::module_& module);
 void bindSim(nb::module_& module);
+void bindTools(nb::module_& module);
 void bindArrays(nb::module_& module);
 void bindDispatcher(nb::module_& module);
 

@@ -7,6 +7,7 @@
 #include "bindings/specializer.h"
 #include "runtime/kernel.h"
 #include "runtime/settings.h"
+#include "runtime/trace.h"
 #include "support/error.h"
 
 namespace tegula {
@@ -168,6 +169,7 @@ class Dispatcher {
   }
 
   const Entry& compile(const Scratch& scratch) {
+    const trace::Span span("compile", signature_.name());
     nb::list descriptions;
     const Executor executor = specialize(scratch, &descriptions);
     const nb::dict options = named(scratch->values, signature_.parameterCount(), scratch->values.size());

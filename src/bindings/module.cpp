@@ -67,4 +67,5 @@ NB_MODULE(_core, module) {
   bindLang(module);
   bindRuntime(module);
   bindSim(module);
+  bindTools(module);
 }

@@ -12,6 +12,7 @@
 #include "cuda/gpu.h"
 #include "ir/text.h"
 #include "runtime/digest.h"
+#include "runtime/json.h"
 #include "runtime/kernel.h"
 #include "runtime/settings.h"
 
@@ -28,17 +29,6 @@ SourceLoc callerLoc() {
                   .column = nb::cast<int>(place[2]),
                   .endColumn = nb::cast<int>(place[3]),
                   .text = nb::cast<std::string>(place[4])});
-}
-
-CompileOptions compileOptionsOf(nb::handle options) {
-  return {.numWarps = nb::cast<int>(options.attr("num_warps")),
-          .numStages = nb::cast<int>(options.attr("num_stages")),
-          .maxRegisters = nb::cast<std::optional<int>>(options.attr("maxnreg")).value_or(0),
-          .fuseFloats = nb::cast<bool>(options.attr("enable_fp_fusion")),
-          .cooperative = nb::cast<bool>(options.attr("launch_cooperative_grid")),
-          .dependentLaunch = nb::cast<bool>(options.attr("launch_pdl")),
-          .verifyEachPass = nb::cast<bool>(options.attr("verify")),
-          .skipped = nb::cast<std::vector<std::string>>(options.attr("skip_passes"))};
 }
 
 std::unique_ptr<Kernel> compileKernel(std::shared_ptr<Function> function, nb::handle options, std::string_view executor,
@@ -113,6 +103,8 @@ void bindKernel(nb::module_& module) {
       .def("report", &Kernel::report, WithoutGil())
       .def("tile", &Kernel::tile, WithoutGil())
       .def(
+          "record", [](Kernel& kernel, Variant variant) { return kernel.record(variant).print(); }, WithoutGil())
+      .def(
           "sched", [](Kernel& kernel, Variant variant) { return kernel.program(variant).sched; }, WithoutGil())
       .def(
           "ptx", [](Kernel& kernel, Variant variant) { return kernel.program(variant).ptx; }, WithoutGil())
@@ -146,6 +138,17 @@ void bindKernel(nb::module_& module) {
 }
 
 }  // namespace
+
+CompileOptions compileOptionsOf(nb::handle options) {
+  return {.numWarps = nb::cast<int>(options.attr("num_warps")),
+          .numStages = nb::cast<int>(options.attr("num_stages")),
+          .maxRegisters = nb::cast<std::optional<int>>(options.attr("maxnreg")).value_or(0),
+          .fuseFloats = nb::cast<bool>(options.attr("enable_fp_fusion")),
+          .cooperative = nb::cast<bool>(options.attr("launch_cooperative_grid")),
+          .dependentLaunch = nb::cast<bool>(options.attr("launch_pdl")),
+          .verifyEachPass = nb::cast<bool>(options.attr("verify")),
+          .skipped = nb::cast<std::vector<std::string>>(options.attr("skip_passes"))};
+}
 
 void rethrowAtCaller(const UserError& error) {
   if (error.loc()) throw;

@@ -30,6 +30,8 @@ class Signature {
   // `parameters` holds jit.py's `KernelParam`s. The caller keeps both arguments alive.
   Signature(std::string kernelName, const nb::tuple& parameters, const nb::tuple& optionNames);
 
+  const std::string& name() const { return kernelName_; }
+
   // The parameters come first, then the options.
   std::span<const Slot> slots() const { return slots_; }
   size_t parameterCount() const { return parameterCount_; }

@@ -7,8 +7,11 @@
 #include "cuda/mirror.h"
 #include "cuda/module.h"
 #include "runtime/assertions.h"
+#include "runtime/records.h"
+#include "runtime/reports.h"
 #include "runtime/settings.h"
 #include "runtime/stages.h"
+#include "runtime/trace.h"
 
 namespace tegula {
 namespace {
@@ -36,9 +39,23 @@ std::exception_ptr refusalOf(const std::function<void()>& step) {
   }
 }
 
+void dump(Stages& stages, Variant variant, const Edits& edits) {
+  edits.dumpTile(stages.tile());
+  try {
+    edits.dumpProgram(toText(variant), stages.program());
+  } catch (const UserError&) {
+    return;  // `cpu` runs what no GPU could, and other launches will meet the error again
+  }
+}
+
 }  // namespace
 
+std::string toText(Variant variant) {
+  return variant == Variant::Fast ? "fast" : variant == Variant::WithoutMaps ? "without_maps" : "plain";
+}
+
 struct Kernel::Loaded {
+  Variant variant;
   const LaunchPlan* plan = nullptr;
   std::optional<sim::Module> onSimulator;
   std::unique_ptr<Assertions> assertions;  // on `sim`, where the kernel has any
@@ -51,12 +68,16 @@ Kernel::Kernel(std::shared_ptr<Function> function, CompileOptions options, Execu
       executor_(executor),
       assembler_(assemblerSetting()),
       ptxasPath_(places.ptxas.empty() ? setting("PTXAS_PATH") : places.ptxas),
+      isTraced_(trace::isOn()),
       source_(std::make_unique<Source>(std::move(function))) {
+  const trace::Span span("compile", name());
   if (places.cacheFolder.empty()) places.cacheFolder = cacheFolder();
   options_.installation = {places.cacheFolder, setting("NVRTC_PATH"), std::move(places.toolFolders)};
+  edits_ = Edits::of(source_->asBuilt(), options_, executor_.target());
+  if (std::unique_ptr<Function> edited = edits_ ? edits_->editedTile() : nullptr) source_->replace(std::move(edited));
   if (executor_.kind == Executor::Kind::Cpu) {
     const Function& optimized = source_->optimized(options_);
-    if (!cpu::needsSimulator(optimized)) {
+    if (!cpu::needsSimulator(optimized) && !(edits_ && edits_->hasEditedProgram())) {
       tile();
       onCpu_ = std::make_unique<cpu::Program>(optimized);
       return;
@@ -71,8 +92,9 @@ Kernel::~Kernel() = default;
 void Kernel::launch(Grid grid, const Arguments& arguments, cuda::Stream stream, const HostHooks& hooks) {
   if (grid[0] == 0 || grid[1] == 0 || grid[2] == 0) return;
   if (onCpu_) {
-    onCpu_->run(grid, arguments.words(), arguments.hostStorages(), {.poll = hooks.poll, .print = hooks.print});
-    return;
+    return runOnHost(Variant::Fast, grid, arguments, [&] {
+      onCpu_->run(grid, arguments.words(), arguments.hostStorages(), {.poll = hooks.poll, .print = hooks.print});
+    });
   }
   thread_local std::vector<TensorMapValues> maps;
   const Variant variant = choose(grid, arguments, maps);
@@ -82,11 +104,11 @@ void Kernel::launch(Grid grid, const Arguments& arguments, cuda::Stream stream, 
   const bool waits = !arguments.hostStorages().empty() || (loaded.prints && !arguments.hasArrays() && !stream);
   try {
     if (loaded.onSimulator) {
-      simulate(loaded, grid, arguments, hooks);
+      runOnHost(variant, grid, arguments, [&] { simulate(loaded, grid, arguments, hooks); });
     } else if (waits) {
       runOnCopies(loaded, grid, arguments, stream);
     } else {
-      loaded.onGpu->launch(grid, arguments.words(), maps, stream);
+      enqueue(loaded, grid, arguments.words(), maps, stream);
     }
   } catch (const UserError& error) {
     if (loaded.assertions) loaded.assertions->throwIfFailed();
@@ -124,16 +146,36 @@ void Kernel::simulate(const Loaded& loaded, Grid grid, const Arguments& argument
   counters_ = std::move(counters);
 }
 
-void Kernel::runOnCopies(const Loaded& loaded, Grid grid, const Arguments& arguments, cuda::Stream stream) const {
+void Kernel::runOnCopies(const Loaded& loaded, Grid grid, const Arguments& arguments, cuda::Stream stream) {
   const std::span<const HostStorage> storages = arguments.hostStorages();
   const cuda::Mirror mirror(cuda::gpuAt(executor_.index), storages);
   std::vector<uint64_t> words(arguments.words().begin(), arguments.words().end());
   for (size_t i = 0; i < storages.size(); ++i) words[arguments.wordOfStorage(i)] = mirror.addressOf(storages[i]);
   std::vector<TensorMapValues> maps(loaded.plan->maps.size());
   TEGULA_CHECK(loaded.plan->evaluate(words, grid, maps));  // the copies keep all that a guard may ask of addresses
-  loaded.onGpu->launch(grid, words, maps, stream);
+  enqueue(loaded, grid, words, maps, stream);
   mirror.copyBack(name());
   if (loaded.prints) std::fflush(stdout);
+}
+
+void Kernel::enqueue(const Loaded& loaded, Grid grid, std::span<const uint64_t> words,
+                     std::span<const TensorMapValues> maps, cuda::Stream stream) {
+  const auto launch = [&] { loaded.onGpu->launch(grid, words, maps, stream); };
+  if (!isTraced_) return launch();
+  trace::timeOnGpu(startTracing(loaded.variant, grid, words), cuda::gpuAt(executor_.index), stream, launch);
+}
+
+void Kernel::runOnHost(Variant variant, Grid grid, const Arguments& arguments, const std::function<void()>& run) {
+  if (!isTraced_) return run();
+  trace::timeOnHost(startTracing(variant, grid, arguments.words()), [&](Json& launch) {
+    run();
+    launch.set("counters", toJson(lastCounters()));
+  });
+}
+
+Json Kernel::startTracing(Variant variant, Grid grid, std::span<const uint64_t> words) {
+  std::call_once(traced_[int(variant)], [&] { trace::record("kernel", record(variant, !onCpu_)); });
+  return trace::launchOf(key(variant), grid, words).set("device", toText(executor_));
 }
 
 const Kernel::Loaded& Kernel::ready(Variant variant) {
@@ -141,10 +183,17 @@ const Kernel::Loaded& Kernel::ready(Variant variant) {
   if (const Loaded* loaded = ready_[index].load(std::memory_order_acquire)) return *loaded;
   const std::lock_guard lock(mutex_);
   if (!loaded_[index]) {
+    const trace::Span span("compile", name());
     auto loaded = std::make_unique<Loaded>();
+    loaded->variant = variant;
     if (!onCpu_) loaded->plan = &stages(variant).program().plan;
-    if (executor_.kind == Executor::Kind::Sim) loadOnSimulator(variant, *loaded);
-    if (executor_.kind == Executor::Kind::Cuda) loadOnGpu(variant, *loaded);
+    try {
+      if (executor_.kind == Executor::Kind::Sim) loadOnSimulator(variant, *loaded);
+      if (executor_.kind == Executor::Kind::Cuda) loadOnGpu(variant, *loaded);
+    } catch (const UserError& error) {
+      if (stages(variant).edit()) stages(variant).edit()->blame(error);
+      throw;
+    }
     loaded_[index] = std::move(loaded);
     ready_[index].store(loaded_[index].get(), std::memory_order_release);
   }
@@ -189,7 +238,9 @@ Stages& Kernel::stages(Variant variant) {
     CompileOptions options = options_;
     options.plain |= variant == Variant::Plain;
     if (variant == Variant::WithoutMaps) options.skipped.insert(options.skipped.end(), {"load-by-tma", "store-by-tma"});
-    slot = std::make_unique<Stages>(*source_, options, executor_.target(), options.installation.cacheFolder);
+    slot = std::make_unique<Stages>(*source_, options, executor_.target(),
+                                    edits_ ? edits_->editedProgram(toText(variant)) : std::nullopt);
+    if (edits_ && edits_->dumps()) dump(*slot, variant, *edits_);
   }
   return *slot;
 }
@@ -212,7 +263,8 @@ std::string Kernel::key(Variant variant) {
 
 std::string Kernel::folder(Variant variant) {
   const std::lock_guard lock(mutex_);
-  return stages(variant).folder();
+  const std::string& cached = stages(variant).folder();
+  return cached.empty() ? edits_->overrideFolder() : cached;
 }
 
 const std::string& Kernel::tile() {
@@ -240,6 +292,16 @@ ResourceUse Kernel::resources(Variant variant) {
   if (executor_.kind != Executor::Kind::Cuda) return resourcesIn(report(variant));
   const cuda::Module& module = *ready(variant).onGpu;
   return {module.registers(), module.localBytes()};
+}
+
+Json Kernel::record(Variant variant, bool withProgram) {
+  Json json;
+  json.set("name", name()).set("key", key(variant)).set("variant", toText(variant)).set("device", toText(executor_));
+  json.set("target", toJson(executor_.target())).set("options", toJson(options_)).set("tile", tile());
+  if (executor_.kind == Executor::Kind::Cuda) json.set("gpu", toJson(cuda::datasheetOf(executor_.index)));
+  if (!withProgram) return json;
+  const GpuProgram& made = program(variant);
+  return json.set("sched", made.sched).set("ptx", made.ptx).set("plan", toJson(made.plan));
 }
 
 sim::Counters Kernel::lastCounters() {

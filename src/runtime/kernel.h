@@ -14,6 +14,8 @@
 
 namespace tegula {
 
+class Edits;
+class Json;
 class Source;
 class Stages;
 
@@ -31,6 +33,7 @@ struct HostHooks {
 // maps have the strictest guards; the plain variant has none.
 enum class Variant { Fast, WithoutMaps, Plain };
 inline constexpr int kVariantCount = 3;
+std::string toText(Variant variant);
 
 // Where a kernel's files and tools are. What is empty is taken from the settings.
 struct Places {
@@ -60,6 +63,7 @@ class Kernel {
   const std::string& cubin(Variant variant);
   std::string report(Variant variant);  // the assembler's
   ResourceUse resources(Variant variant);
+  Json record(Variant variant, bool withProgram = true);  // its options, stages and plan
 
   // Of the latest launch. Counters are empty unless it ran on sim.
   Variant lastVariant() const { return lastVariant_.load(std::memory_order_relaxed); }
@@ -77,15 +81,22 @@ class Kernel {
   void loadOnGpu(Variant variant, Loaded& loaded);
   std::optional<std::string> locatePtxas() const;
   void simulate(const Loaded& loaded, Grid grid, const Arguments& arguments, const HostHooks& hooks);
-  void runOnCopies(const Loaded& loaded, Grid grid, const Arguments& arguments, cuda::Stream stream) const;
+  void runOnCopies(const Loaded& loaded, Grid grid, const Arguments& arguments, cuda::Stream stream);
+  void enqueue(const Loaded& loaded, Grid grid, std::span<const uint64_t> words, std::span<const TensorMapValues> maps,
+               cuda::Stream stream);
+  void runOnHost(Variant variant, Grid grid, const Arguments& arguments, const std::function<void()>& run);
+  Json startTracing(Variant variant, Grid grid, std::span<const uint64_t> words);
 
   CompileOptions options_;
   Executor executor_;
   std::string assembler_, ptxasPath_;
   std::unique_ptr<cpu::Program> onCpu_;
+  bool isTraced_;
+  std::once_flag traced_[kVariantCount];
 
   std::mutex mutex_;  // guards what follows; a launch that finds its variant in `ready_` does not take it
   std::unique_ptr<Source> source_;
+  std::unique_ptr<Edits> edits_;
   std::unique_ptr<Stages> stages_[kVariantCount];
   std::unique_ptr<Loaded> loaded_[kVariantCount];
   sim::Counters counters_;

@@ -1,9 +1,11 @@
 #include "runtime/stages.h"
 
 #include "ir/text.h"
+#include "runtime/cache_folder.h"
 #include "runtime/digest.h"
 #include "runtime/records.h"
 #include "runtime/settings.h"
+#include "runtime/trace.h"
 #include "support/files.h"
 
 namespace tegula {
@@ -24,12 +26,22 @@ const Function& Source::optimized(const CompileOptions& options) {
   return *function_;
 }
 
-Stages::Stages(Source& source, CompileOptions options, const Target& target, const std::string& cacheFolder)
+void Source::replace(std::shared_ptr<Function> edited) {
+  function_ = std::move(edited);
+  digest_ = tegula::digest("edited " + print(*function_));
+  optimized_ = isEdited_ = true;
+}
+
+Stages::Stages(Source& source, CompileOptions options, const Target& target, std::optional<EditedProgram> edit)
     : source_(source),
       options_(std::move(options)),
       target_(target),
-      key_(digest(format("$0 $1 $2 $3", buildIdentity(), source.digest(), target.name, toJson(options_).print()))),
-      entry_(format("$0/$1-$2", cacheFolder, source.name().substr(0, 64), key_.substr(0, 24)), source.name()) {
+      edit_(std::move(edit)),
+      key_(digest(format("$0 $1 $2 $3$4", buildIdentity(), source.digest(), target.name, toJson(options_).print(),
+                         edit_ ? edit_->digest : ""))) {
+  if (edit_) program_ = edit_->program;
+  if (edit_ || source.isEdited()) return;
+  entry_ = CacheEntry(entryFolder(options_.installation.cacheFolder, source.name(), key_), source.name());
   const Json* recorded = entry_.field("key");
   if (!recorded || recorded->text() != key_ || setting("ALWAYS_COMPILE") == "1") describe();
 }
@@ -55,17 +67,20 @@ const std::string& Stages::tile() {
 std::optional<GpuProgram> Stages::cachedProgram() const {
   std::optional<std::string> sched = entry_.read("sched"), ptx = entry_.read("ptx");
   if (!sched || !ptx) return std::nullopt;
-  return GpuProgram{std::move(*sched), std::move(*ptx), planFromJson(*entry_.field("plan"))};
+  return GpuProgram{std::move(*sched), std::move(*ptx), planFromJson(*entry_.field("plan")),
+                    int(entry_.field("max_registers")->integer())};
 }
 
 const GpuProgram& Stages::program() {
   if (!program_) program_ = cachedProgram();
   if (!program_) {
+    const trace::Span span("compile", source_.name());
     tile();  // so that it is there to read if lowering fails
     program_ = lowerForGpu(source_.optimized(options_), target_, options_);
     entry_.write("sched", program_->sched);
     entry_.write("ptx", program_->ptx);
     entry_.setField("plan", toJson(program_->plan));
+    entry_.setField("max_registers", program_->maxRegisters);
     entry_.setField("assembler", std::string());  // any cubin is of other PTX
     entry_.commit();
   }
@@ -73,7 +88,8 @@ const GpuProgram& Stages::program() {
 }
 
 std::optional<Assembly> Stages::cachedAssembly(const std::string& assembler) const {
-  if (assembler.empty() || entry_.field("assembler")->text() != assembler) return std::nullopt;
+  const Json* recorded = entry_.field("assembler");
+  if (assembler.empty() || !recorded || recorded->text() != assembler) return std::nullopt;
   std::optional<std::string> cubin = entry_.read("cubin");
   if (!cubin) return std::nullopt;
   return Assembly{std::move(*cubin), entry_.field("report")->text()};
@@ -85,9 +101,11 @@ const Assembly& Stages::assembly(const std::string& ptxas) {
   if (!assembly_) assembly_ = cachedAssembly(assembler);
   if (!assembly_) {
     try {
+      const trace::Span span("compile", source_.name());
       assembly_ = assemble(ptxas, ptx, target_);
     } catch (UserError& error) {
-      error.help("the PTX is in " + entry_.pathOf("ptx"));
+      if (edit_) edit_->blame(error);
+      if (!folder().empty()) error.help("the PTX is in " + entry_.pathOf("ptx"));
       throw;
     }
     entry_.write("cubin", assembly_->cubin);

@@ -8,6 +8,7 @@
 #include "compile/assemble.h"
 #include "compile/compile.h"
 #include "runtime/cache.h"
+#include "runtime/edits.h"
 
 namespace tegula {
 
@@ -18,23 +19,30 @@ class Source {
   explicit Source(std::shared_ptr<Function> function);
 
   const std::string& name() const { return name_; }
-  const std::string& digest() const { return digest_; }  // of the function as it came
+  const std::string& digest() const { return digest_; }   // of the function as it came
+  const Function& asBuilt() const { return *function_; }  // until it is optimized
   const Function& optimized(const CompileOptions& options);
+
+  // Takes the user's own optimized IR instead.
+  void replace(std::shared_ptr<Function> edited);
+  bool isEdited() const { return isEdited_; }
 
  private:
   std::shared_ptr<Function> function_;
   std::string name_, digest_;
-  bool optimized_ = false;
+  bool optimized_ = false, isEdited_ = false;
   std::exception_ptr failure_;  // a pass that throws leaves the function in pieces
 };
 
 // Not safe to share between threads, but what it returns never changes.
 class Stages {
  public:
-  Stages(Source& source, CompileOptions options, const Target& target, const std::string& cacheFolder);
+  // What comes of an edit, here or in the source, is never cached.
+  Stages(Source& source, CompileOptions options, const Target& target, std::optional<EditedProgram> edit);
 
   const std::string& key() const { return key_; }
-  const std::string& folder() const { return entry_.folder(); }
+  const std::string& folder() const { return entry_.folder(); }  // empty for an edit
+  const std::optional<EditedProgram>& edit() const { return edit_; }
 
   const std::string& tile();
   const GpuProgram& program();
@@ -51,6 +59,7 @@ class Stages {
   Source& source_;
   CompileOptions options_;
   const Target& target_;
+  std::optional<EditedProgram> edit_;
   std::string key_;
   CacheEntry entry_;
   std::optional<std::string> tile_;

@@ -6,12 +6,17 @@ parses the words and does the work. Only the command that was asked for is impor
 
 import argparse
 import importlib
+import os
 import sys
 
 import tegula
 
 COMMANDS = {
     "run": "run Python with Tegula as `triton`",
+    "compile": "write a kernel's stages, or export it to C",
+    "opt": "run passes over IR text",
+    "cache": "list, show and prune compiled kernels",
+    "doctor": "say what is installed, and what is missing",
 }
 
 
@@ -35,3 +40,9 @@ def main(words: list[str] | None = None) -> None:
         command.main(parser, words[1:])
     except tegula.TegulaError as error:
         sys.exit(str(error))
+    except BrokenPipeError:  # the reader has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        if error.filename is None:
+            raise
+        sys.exit(f"error: {error.filename}: {error.strerror}")

@@ -158,6 +158,13 @@ def _of_numpy(array: Any, name: str) -> View:
     return View(pointer, type_name, HOST, min(begin, pointer), max(end, pointer), not read_only)
 
 
+def _of_standard_array(array: Any, name: str) -> View:
+    (pointer, length), code = array.buffer_info(), array.typecode
+    kind = "float" if code in "fd" else "int" if code in "bhilq" else "uint" if code in "BHILQ" else "char"
+    type_name = _type_name(f"{kind}{8 * array.itemsize}", name)
+    return View(pointer, type_name, HOST, pointer, pointer + length * array.itemsize)
+
+
 def _of_cuda_interface(interface: dict[str, Any], name: str) -> View:
     order, kind, size = interface["typestr"][0], interface["typestr"][1], interface["typestr"][2:]
     element = interface["typestr"]
@@ -205,6 +212,8 @@ def describe(value: Any, name: str) -> View | None:
         return _of_torch(value, name)
     if isinstance(value, Placeholder):
         return View(0, _type_name(value.dtype, name), NOWHERE)
+    if hasattr(value, "buffer_info"):
+        return _of_standard_array(value, name)
     if (interface := _cuda_interface(value)) is not None:
         return _of_cuda_interface(interface, name)
     if hasattr(value, "__dlpack__"):

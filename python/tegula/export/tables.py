@@ -1,0 +1,80 @@
+"""Launch plans and cubins as C data, in the structs of `launcher.c`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from tegula.errors import InternalError
+
+_PLAN_FIELDS = {
+    *("entry", "parameters", "notes", "terms", "guards", "maps"),
+    *("threads", "shared_bytes", "resident_blocks", "pairs_blocks", "cooperative", "dependent_launch"),
+}
+_MAP_FIELDS = {
+    *("parameter", "base_offset", "element_bytes", "numbers", "driver_type", "swizzle_bytes", "fills_with_nan"),
+    *("extents", "strides", "box"),
+}
+_SWIZZLES = {0: 0, 32: 1, 64: 2, 128: 3}
+_BYTES_PER_LINE = 32
+
+
+def _check_fields(record: dict[str, Any], known: set[str]) -> None:
+    if unknown := [name for name, value in record.items() if value and name not in known]:
+        raise InternalError(f"the exported launcher does not know the plan's `{unknown[0]}`")
+
+
+def braced(items: Iterable[Any]) -> str:
+    return "{" + (", ".join(map(str, items)) or "0") + "}"
+
+
+class Tables:
+    """Collects the definitions. Each method gives the C that refers to what it added."""
+
+    def __init__(self) -> None:
+        self.definitions: list[str] = []
+        self.most_terms, self.most_maps = 1, 0
+
+    def define(self, c_type: str, stem: str, value: str, suffix: str = "") -> str:
+        name = f"tg_{stem}_{len(self.definitions)}"
+        self.definitions.append(f"static const {c_type} {name}{suffix} = {value};")
+        return name
+
+    def array(self, c_type: str, stem: str, rows: list[str], attributes: str = "") -> str:
+        lines = "".join(f"  {row},\n" for row in rows)
+        return self.define(c_type, stem, f"{{\n{lines}}}", "[]" + attributes) if rows else "NULL"
+
+    def integers(self, stem: str, values: list[int]) -> str:
+        """A pointer and a count."""
+        return f"{self.define('int', stem, braced(values), '[]')}, {len(values)}"
+
+    def terms(self, terms: list[dict[str, Any]]) -> str:
+        def literal(number: int) -> str:
+            return "INT64_MIN" if number == -(1 << 63) else str(number)
+
+        self.most_terms = max(self.most_terms, len(terms))
+        rows = [braced([f"TG_{t['kind'].upper()}", literal(t["a"]), literal(t["b"]), t["bits"]]) for t in terms]
+        return f"{self.array('tg_term', 'terms', rows)}, {len(terms)}"
+
+    def plan(self, plan: dict[str, Any]) -> str:
+        _check_fields(plan, _PLAN_FIELDS)
+        rows = []
+        for each in plan["maps"]:
+            _check_fields(each, _MAP_FIELDS)
+            place = [each[name] for name in ("parameter", "base_offset", "element_bytes", "driver_type")]
+            form = [_SWIZZLES[each["swizzle_bytes"]], each["fills_with_nan"], len(each["extents"])]
+            rows.append(braced([*place, *form, *(braced(each[name]) for name in ("extents", "strides", "box"))]))
+        self.most_maps = max(self.most_maps, len(rows))
+        maps = f"{self.array('tg_map', 'maps', rows)}, {len(rows)}"
+        return braced([self.terms(plan["terms"]), self.integers("guards", plan["guards"]), maps])
+
+    def variant(self, name: str, record: dict[str, Any], cubin: bytes, signature: str) -> str:
+        plan, target = record["plan"], record["target"]
+        rows = [",".join(map(str, cubin[at : at + _BYTES_PER_LINE])) for at in range(0, len(cubin), _BYTES_PER_LINE)]
+        image = self.array("unsigned char", "cubin", rows, " __attribute__((aligned(16)))")
+        gpus = [target["capability"], int(not target["ptx_name"].endswith("a"))]
+        block = ("threads", "shared_bytes", "resident_blocks", "pairs_blocks", "cooperative", "dependent_launch")
+        names = [f'"{name}"', f'"{plan["entry"]}"']
+        return braced(
+            [*names, image, *gpus, f"&{signature}", self.plan(plan), *(plan.get(field, 0) for field in block)]
+        )

@@ -1,0 +1,138 @@
+"""Dumping a kernel's stages, and running edits of them."""
+
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tegula
+import tegula.language as tl
+from tegula.errors import CompilationError, PTXASError
+from tests.tools.commands import ROOT, needs_ptxas
+
+
+def shift(X, n, BLOCK: tl.constexpr):
+    i = tl.arange(0, BLOCK)
+    tl.store(X + i, tl.load(X + i, i < n) + 1000, i < n)
+
+
+def launch(block=128, **options):
+    """With a new jit function, as in a new process. Gives what was added."""
+    x = np.arange(100, dtype=np.int32)
+    compiled = tegula.jit(shift, do_not_specialize=["X"])[(1,)](x, x.size, block, **options)
+    [added] = set(x - np.arange(100))
+    return added, compiled
+
+
+@pytest.fixture
+def folder(monkeypatch, tmp_path):
+    monkeypatch.setenv("TEGULA_CACHE_DIR", str(tmp_path / "cache"))
+    for name in ("TEGULA_DUMP_DIR", "TEGULA_OVERRIDE_DIR"):
+        monkeypatch.setenv(name, str(tmp_path / "edits"))
+    return tmp_path / "edits"
+
+
+def edit(folder, stage, old="1000", new="7"):
+    """Gives the file, and the number of the first line that it changed."""
+    [path] = folder.glob(f"*.{stage}")
+    first, rest = path.read_text().split("\n", 1)
+    path.write_text(f"{first}\n{rest.replace(old, new)}")
+    return path, rest[: rest.index(old)].count("\n") + 2
+
+
+@pytest.mark.parametrize("stage", ["tile", "sched", "ptx"])
+def test_an_edit_runs_until_it_is_gone(device, folder, stage, capfd, monkeypatch):
+    added, original = launch()
+    assert added == 1000 and launch()[0] == 1000 and capfd.readouterr().err == ""
+    cached = {path: path.read_bytes() for path in (folder.parent / "cache").rglob("shift.*")}
+
+    path, _ = edit(folder, stage)
+    for _ in range(2):  # dumping again leaves the edit alone
+        added, edited = launch()
+        assert added == 7 and edited.hash != original.hash
+        assert capfd.readouterr().err == f"tegula: shift: using the edit {path}\n"
+    assert {path: path.read_bytes() for path in (folder.parent / "cache").rglob("shift.*")} == cached
+
+    monkeypatch.delenv("TEGULA_OVERRIDE_DIR")
+    assert launch()[0] == 1000
+    monkeypatch.setenv("TEGULA_OVERRIDE_DIR", str(folder))
+    path.unlink()
+    assert launch()[0] == 1000
+
+
+def test_the_latest_edited_stage_wins(folder, capfd):
+    launch()
+    edit(folder, "tile", new="5")
+    edit(folder, "ptx", new="6")
+    assert launch()[0] == 6 and "hides those of earlier stages" in capfd.readouterr().err
+
+
+def test_an_edit_is_only_for_the_kernel_that_it_was_dumped_for(folder, monkeypatch, capfd):
+    launch()
+    path, _ = edit(folder, "ptx")
+    monkeypatch.delenv("TEGULA_DUMP_DIR")
+    assert launch(block=256)[0] == launch(num_warps=2)[0] == 1000
+    assert capfd.readouterr().err.count("dumped for other source, arguments or options") == 2
+
+    monkeypatch.setenv("TEGULA_DUMP_DIR", str(folder))
+    launch(block=256)
+    [other] = set(folder.glob("*.ptx")) - {path}
+    other.write_text(path.read_text())
+    with pytest.raises(CompilationError, match=f"{other}:1: error: this was dumped for another kernel"):
+        launch(block=256)
+
+
+@pytest.mark.parametrize(
+    ("stage", "old", "new", "message"),
+    [
+        ("tile", " add ", " plus ", "there is no op 'plus'"),
+        ("tile", " add ", " div_exact ", "div_exact"),
+        ("tile", "%n: i32", "%n: i32 multiple_of=16", "cannot change the kernel's name or parameters"),
+        ("sched", " add ", " div_exact ", "div_exact"),
+        ("sched", "// plan {", "// plan [", "launch plan is missing or damaged"),
+        ("ptx", "add.s32", "plus.s32", "plus"),
+    ],
+)
+def test_a_bad_edit_is_an_error_at_its_line(folder, stage, old, new, message):
+    launch()
+    path, line = edit(folder, stage, old, new)
+    with pytest.raises((CompilationError, PTXASError), match=f"^{path}:{line}:.*{message}"):
+        launch()
+
+
+@needs_ptxas
+def test_the_assembler_too_names_the_line(folder):
+    launch()
+    path, line = edit(folder, "ptx", "add.s32", "plus.s32")
+    with pytest.raises(PTXASError, match=f"^{path}:{line}:"):
+        tegula.jit(shift, do_not_specialize=["X"]).warmup(np.dtype("i4"), 100, 128, grid=(1,)).asm["cubin"]
+
+
+@pytest.mark.parametrize(
+    ("stage", "old", "new", "message"),
+    [
+        ("ptx", "tegula dump 1", "tegula dump 2", "no dump of a format that this Tegula reads"),
+        ("tile", "tegula ir 1", "tegula ir 99", "version 99"),
+        ("ptx", '"guards": []', '"guards": [5]', "launch plan is missing or damaged"),
+    ],
+)
+def test_other_formats_and_stray_plans_are_refused(folder, stage, old, new, message):
+    launch()
+    [path] = folder.glob(f"*.{stage}")
+    path.write_text(path.read_text().replace(old, new))
+    with pytest.raises(CompilationError, match=message):
+        launch()
+
+
+def test_a_schedule_with_tensor_maps_gives_its_own_ptx_again(folder):
+    def ptx():
+        matmul = runpy.run_path(str(ROOT / "examples/demo.py"))["matmul"]
+        return matmul.warmup(*[np.dtype("f2")] * 3, 256, 256, 256, 128, 128, 64, grid=(2, 2)).asm["ptx"]
+
+    before = ptx()
+    path, _ = edit(folder, "sched", "func @", "// as it was\nfunc @")
+    assert "cp.async.bulk.tensor" in before and ptx() == before
+    Path(path).write_text(path.read_text().replace("map=1", "map=9"))
+    with pytest.raises(CompilationError, match="the launch plan has no map 9"):
+        ptx()

@@ -1,0 +1,195 @@
+"""Exported C, linked to the mock driver. `test_export.py` runs this file."""
+
+import ctypes
+import os
+import random
+import runpy
+import subprocess
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import tegula
+import tegula.language as tl
+import tegula.sim
+from tegula import _core
+from tegula.export import export
+from tegula.runtime.signatures import specialize
+from tests.runtime.mock import cuda_headers
+from tests.runtime.with_mock_driver import Launch, mock
+from tests.tools.commands import ROOT, tegula_command
+
+MATMUL = runpy.run_path(str(ROOT / "examples/demo.py"))["matmul"]
+ALIGNED = "*bf16:16, *bf16:16, *bf16:16, i32:16, i32:16, i32:16, BM=128, BN=128, BK=64"
+ANY = "*bf16, *bf16, *bf16, i32, i32, i32, BM=32, BN=32, BK=32"
+STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic", "-isystem", cuda_headers()]
+MAP_BYTES, INVALID_VALUE, NO_BINARY_FOR_GPU = 128, 1, 209
+
+
+class LaunchWithImage(Launch):
+    _fields_ = (("image", ctypes.c_void_p),)
+
+
+def programs_of(kernel, *signatures):
+    """Each variant's PTX, by its cubin."""
+    natives = [specialize(kernel, signature, "sm_90").native for signature in signatures]
+    return {native.cubin(each): native.ptx(each) for native in natives for each in _core.Variant}
+
+
+@pytest.fixture
+def on_launch():
+    """Takes a function, which the driver then calls with the PTX of each launch, its parameters and its shape."""
+    kept = []
+
+    def install(programs, act):
+        modules = {cubin: tegula.sim.Module(ptx) for cubin, ptx in programs.items()}
+
+        @ctypes.CFUNCTYPE(ctypes.c_int, ctypes.POINTER(LaunchWithImage))
+        def callback(pointer):
+            launch = pointer[0]
+            [module, *_] = [each for cubin, each in modules.items() if starts_with(launch.image, cubin)]
+            sizes = module._module.parameter_sizes("")
+            parameters = [ctypes.string_at(launch.parameters[i], size) for i, size in enumerate(sizes)]
+            act(module, parameters, launch)
+            return 0
+
+        kept.append(callback)
+        ctypes.c_void_p.in_dll(mock, "mock_on_launch").value = ctypes.cast(callback, ctypes.c_void_p).value
+
+    yield install
+    ctypes.c_void_p.in_dll(mock, "mock_on_launch").value = None
+
+
+def starts_with(address, cubin):
+    """An ELF header gives the size, so a shorter image is not read past its end."""
+    return all(ctypes.string_at(address, size) == cubin[:size] for size in (64, len(cubin)))
+
+
+def build(folder, *sources, flags=("-shared", "-fPIC")):
+    out = folder / f"built{len(os.listdir(folder))}"
+    command = ["cc", "-std=c99", *STRICT, *flags, "-I", folder, *sources, os.environ["TEGULA_CUDA_DRIVER"], "-o", out]
+    subprocess.run(command, check=True)
+    return out
+
+
+def loaded(library, name):
+    context, kernel = ctypes.c_void_p(), ctypes.create_string_buffer(1024)
+    mock.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
+    mock.cuCtxSetCurrent(context)
+    return kernel, getattr(library, f"{name}_load")(kernel)
+
+
+@pytest.fixture(scope="module")
+def matmul(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("matmul")
+    signatures, grid = ["-s", ALIGNED, "-s", ANY], "cdiv(M, BM), cdiv(N, BN)"
+    tegula_command(
+        "compile", "examples/demo.py:matmul", *signatures, "--export", "--grid", grid, "-o", folder, cwd=ROOT
+    )
+    sources = (ROOT / "examples/export/main.c", folder / "matmul.c")
+    return SimpleNamespace(folder=folder, sources=sources, library=ctypes.CDLL(str(build(folder, *sources))))
+
+
+def test_it_compiles_as_cpp_too(matmul):
+    subprocess.run(
+        ["c++", "-std=c++17", *STRICT, "-O2", "-c", "-xc++", matmul.sources[1], "-o", os.devnull], check=True
+    )
+
+
+def test_the_program_needs_only_the_driver_and_notices_one_that_computes_nothing(matmul):
+    program = build(matmul.folder, *matmul.sources, flags=["-O2"])
+    done = subprocess.run([program, "64", "64", "64", "0"], capture_output=True, text=True)
+    assert done.returncode == 1 and done.stdout.startswith("variant sm_90/0/fast")
+
+
+def simulated_map(encoded):
+    base, _, element_bytes, swizzle, rank, *rest = np.frombuffer(encoded, np.uint64).tolist()
+    sizes, strides = rest[: 2 * rank : 2], rest[3 : 2 * rank : 2]
+    extents, box = [size % 2**48 for size in sizes], [size >> 48 for size in sizes]
+    return _core.encode_tensor_map({2: 1, 4: 2}[element_bytes], base, extents, strides, box, swizzle, False)
+
+
+@pytest.mark.parametrize(("m", "n", "k", "maps"), [(272, 144, 208, 3), (33, 50, 17, 0)])
+def test_the_c_program_gets_the_right_product(matmul, on_launch, m, n, k, maps):
+    def simulate(module, parameters, launch):
+        counts = {"A": m * k, "B": k * n, "C": m * n}
+        addresses = [int.from_bytes(parameter, "little") for parameter in parameters[:3]]
+        arrays = [
+            np.ctypeslib.as_array((ctypes.c_uint16 * n).from_address(at)) for at, n in zip(addresses, counts.values())
+        ]
+        given = [simulated_map(each) if len(each) == MAP_BYTES else each for each in parameters]
+        shape = {"grid": tuple(launch.grid), "threads": tuple(launch.block), "shared": launch.shared}
+        module.run(*given, **shape, memory=dict(zip(counts, arrays)))
+        seen.append(sum(len(each) == MAP_BYTES for each in parameters))
+
+    seen = []
+    on_launch(programs_of(MATMUL, ALIGNED, ANY), simulate)
+    words = [str(word).encode() for word in ("matmul", m, n, k, 0)]
+    assert matmul.library.main(len(words), (ctypes.c_char_p * len(words))(*words)) == 0 and seen == [maps]
+
+
+class OnGpu:
+    def __init__(self, address):
+        mock.mock_register(ctypes.c_uint64(address), ctypes.c_size_t(1), 0)
+        self.address, self.dtype = address, tl.bfloat16
+
+    def data_ptr(self):
+        return self.address
+
+
+def test_c_and_python_give_the_driver_the_same_launches(matmul, on_launch):
+    def record(module, parameters, launch):
+        launches.append((module, parameters, tuple(launch.grid), tuple(launch.block), launch.shared))
+
+    launches, variants, rng = [], set(), random.Random(0)
+    on_launch(programs_of(MATMUL, ALIGNED), record)
+    kernel, _ = loaded(matmul.library, "matmul")
+    matmul.library.matmul_variant.restype = ctypes.c_char_p
+    for _ in range(200):
+        m, n, k = (16 * rng.randint(1, 2 ** rng.randint(0, bits)) for bits in (24, 18, 20))
+        k = rng.choice([k] * 8 + [0, -k])
+        addresses = [16 * rng.randint(1, 2**40) for _ in range(3)]
+        words = [*map(ctypes.c_uint64, addresses), m, n, k]
+        assert matmul.library.matmul_launch(kernel, None, *words) == 0
+        compiled = MATMUL[tegula.cdiv(m, 128), tegula.cdiv(n, 128)](*map(OnGpu, addresses), m, n, k, 128, 128, 64)
+        assert launches[-2] == launches[-1]
+        variants.add(matmul.library.matmul_variant(kernel, *words).decode())
+        assert matmul.library.matmul_variant(kernel, *words).decode() == f"sm_90/0/{compiled.last_variant}"
+    assert len(launches) == 400 and len(variants) >= 2
+
+
+@tegula.jit
+def odd(default, kernel, stream, flag, half, wide, pair, tiles):
+    tl.store(default + kernel * stream + pair[0], tl.where(flag, half, wide) + pair[1] + tl.sum(tiles.load([0, 0])))
+
+
+def test_every_kind_of_parameter(tmp_path, on_launch):
+    signature = "*fp64, i64:8, i32:1, u1, bf16, fp64, (u8, fp32), tensordesc<fp32[8, 8]>, launch_pdl=True"
+    made = export(odd, [signature], ["sm_80", "sm_90"], grid="rows // 2, kernel % 5")
+    (tmp_path / "odd.h").write_text(made.header)
+    (tmp_path / "odd.c").write_text(made.source)
+    library, seen = ctypes.CDLL(str(build(tmp_path, tmp_path / "odd.c"))), []
+    on_launch(
+        programs_of(odd, signature), lambda _, words, launch: seen.append((words, launch.grid[:], launch.dependent))
+    )
+    kernel, _ = loaded(library, "odd")
+
+    def launch(multiple=8, one=1, rows=14):
+        c, big = ctypes, ctypes.c_int64
+        scalars = [big(multiple), one, True, c.c_float(1.5), c.c_double(2.5), 200, c.c_float(3.5)]
+        return library.odd_launch(kernel, None, big(4096), *scalars, big(8192), 30, 20, big(20), big(rows))
+
+    assert launch() == launch(rows=1) == 0
+    [(words, grid, dependent)] = seen
+    numbers = [np.uint64(4096), np.int64(8), np.True_, np.float32(1.5), np.float64(2.5), np.uint8(200), np.float32(3.5)]
+    numbers += [np.uint64(8192), np.int32(30), np.int32(20), np.int64(20)]
+    assert words[: len(numbers)] == [number.tobytes() for number in numbers] and grid == [7, 3, 1] and dependent
+    assert launch(multiple=4) == launch(one=2) == launch(rows=-2) == launch(rows=2**40) == INVALID_VALUE
+
+
+def test_an_export_for_another_gpu_does_not_load(tmp_path):
+    made = export(MATMUL, [ANY], ["sm_80"])
+    (tmp_path / "matmul.h").write_text(made.header)
+    (tmp_path / "matmul.c").write_text(made.source)
+    assert loaded(ctypes.CDLL(str(build(tmp_path, tmp_path / "matmul.c"))), "matmul")[1] == NO_BINARY_FOR_GPU
