@@ -259,3 +259,28 @@ def varlen_attention(
 
     o_offs = (seq_start + offs_m[:, None]) * stride_ot + head * stride_oh + offs_d[None, :]
     tl.store(Out + o_offs, acc / row_sum[:, None], mask=offs_m[:, None] < seq_len)
+
+
+@triton.jit
+def padded_attention(
+    Q, K, V, Out, Lse, length, scale, D: tl.constexpr, PADDED: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr
+):
+    """The attention of kernels.py as Triton needs it for a head size that is no power of two."""
+    head = tl.program_id(1) * length
+    m = tl.program_id(0) * BM + tl.arange(0, BM)
+    d = tl.arange(0, PADDED)[None, :]
+    q = tl.load(Q + (head + m[:, None]) * D + d, d < D, 0.0)
+    top = tl.full((BM,), float("-inf"), tl.float32)
+    total = tl.zeros((BM,), tl.float32)
+    acc = tl.zeros((BM, PADDED), tl.float32)
+    for start in range(0, length, BN):
+        at = (head + start + tl.arange(0, BN)[:, None]) * D + d
+        scores = tl.dot(q, tl.load(K + at, d < D, 0.0).T) * (scale * 1.4426950408889634)
+        v = tl.load(V + at, d < D, 0.0)
+        new_top = tl.maximum(top, tl.max(scores, 1))
+        p = tl.exp2(scores - new_top[:, None])
+        shrink = tl.exp2(top - new_top)
+        acc = tl.dot(p.to(v.dtype), v, acc * shrink[:, None])
+        top, total = new_top, total * shrink + tl.sum(p, 1)
+    tl.store(Lse + head + m, top + tl.log2(total))
+    tl.store(Out + (head + m[:, None]) * D + d, acc / total[:, None], d < D)

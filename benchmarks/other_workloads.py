@@ -1,6 +1,8 @@
 """The rows of other_kernels.py. Their references are computed in fp32 or tf32, which holds the inputs exactly."""
 
+import sys
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
@@ -9,6 +11,7 @@ import other_kernels as kernels
 import torch
 import torch.nn.functional as F
 import triton
+import workloads
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from workloads import BF16, FP16, Config, Workload, random, tiles
 
@@ -118,6 +121,23 @@ def varlen_attention(lengths: list[int], heads: int, dim: int) -> Workload:
     )
 
 
+def odd_attention(dim: int) -> Workload:
+    """Each compiler gets the plainest kernel that it takes: `arange(0, dim)`, or a padded one with masks."""
+    workload = workloads.attention(dim, False)
+    if "tegula" in sys.modules:
+        return workload
+    length = workloads.LENGTH
+    q, k, v = (random(*workload.out.shape, dtype=FP16) for _ in range(3))
+    lse = random(*q.shape[:-1], dtype=torch.float32)
+
+    def launch(**c: Any) -> None:
+        kernels.padded_attention[(length // c["BM"], q.shape[0] * q.shape[1])](
+            q, k, v, workload.out, lse, length, dim**-0.5, dim, triton.next_power_of_2(dim), **c
+        )
+
+    return replace(workload, launch=launch, expected=F.scaled_dot_product_attention(q.float(), k.float(), v.float()))
+
+
 ROWS: dict[str, Callable[[], Workload]] = {
     "other/classic-ragged": partial(matmul, kernels.classic_matmul, 4100, 3920, 4000, FP16),
     "other/block-pointers": partial(matmul, kernels.block_pointer_matmul, 4096, 4096, 4096, BF16),
@@ -127,4 +147,6 @@ ROWS: dict[str, Callable[[], Workload]] = {
     "other/int4-16": partial(int4_matmul, 16, 8192, 8192, INT4_DECODE),
     "other/attn-gqa-ragged": partial(grouped_query_attention, 2, 32, 8, 3001, 128),
     "other/attn-varlen": partial(varlen_attention, [2048, 953, 2999, 17, 4096, 345, 1655, 3271], 16, 128),
+    "other/attn-d96": partial(odd_attention, 96),
+    "other/attn-d80": partial(odd_attention, 80),
 }

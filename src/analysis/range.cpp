@@ -78,7 +78,8 @@ Result binary(Opcode opcode, Interval a, Interval b) {
     case Opcode::Ne: return truth(areApart, areEqual);
     case Opcode::Lt: return truth(a.high < b.low, a.low >= b.high);
     case Opcode::Le: return truth(a.high <= b.low, a.low > b.high);
-    case Opcode::Join: return unite(a, b);
+    case Opcode::Join:
+    case Opcode::Concat: return unite(a, b);
     default: return std::nullopt;
   }
 }

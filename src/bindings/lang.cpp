@@ -5,6 +5,7 @@
 #include "bindings/bindings.h"
 #include "ir/text.h"
 #include "lang/kernel_builder.h"
+#include "opt/check_offsets.h"
 
 namespace tegula {
 namespace {
@@ -139,6 +140,13 @@ nb::object write(const Build& build, const Values& values) {
   return nb::tuple(tensors);
 }
 
+std::string irNameOf(const Type& type) { return (type.isPointer ? "*" : "") + toText(type.dtype); }
+
+// Only the element's.
+nb::object write(const Build&, const std::optional<Type>& type) {
+  return type ? nb::cast(irNameOf(*type)) : nb::none();
+}
+
 lang::ScalarFunction read(Build& build, nb::handle function, As<lang::ScalarFunction>) {
   return [&build, function](const Values& arguments) {
     return read(build, function(*write(build, arguments)), As<lang::Operands>{});
@@ -195,6 +203,8 @@ void bindOperations(nb::class_<Build>& type) {
   bind(type, "permute", &KernelBuilder::permute);
   bind(type, "join", &KernelBuilder::join);
   bind(type, "split", &KernelBuilder::split);
+  bind(type, "slice", &KernelBuilder::slice);
+  bind(type, "concat", &KernelBuilder::concat);
   bind(type, "gather", &KernelBuilder::gather);
   bind(type, "load", &KernelBuilder::load);
   bind(type, "store", &KernelBuilder::store);
@@ -212,6 +222,7 @@ void bindOperations(nb::class_<Build>& type) {
   bind(type, "assume", &KernelBuilder::assume);
   bind(type, "print", &KernelBuilder::print);
   bind(type, "check", &KernelBuilder::check);
+  bind(type, "merged_dtype", &KernelBuilder::mergedType);
   bind(type, "begin_if", &KernelBuilder::beginIf);
   bind(type, "enter_arm", &KernelBuilder::enterArm);
   bind(type, "end_if", &KernelBuilder::endIf);
@@ -244,7 +255,10 @@ void bindBuilder(nb::module_& module) {
   });
   type.def("finish", [](Build& build) {
     build.isFinished = true;
-    return build.builder.finish();
+    std::unique_ptr<Function> function = build.builder.finish();
+    // The builder has checked each + - and * where it stands, but a shift may be meant to lose bits.
+    if (build.builder.isDebug && build.builder.checksOverflow) checkOffsets(*function, {Opcode::Shl});
+    return function;
   });
   bindOperations(type);
 }
@@ -258,8 +272,7 @@ void bindLang(nb::module_& module) {
       .def("__str__", [](const Function& function) { return print(function); });
 
   nb::class_<Tensor>(module, "Tensor")
-      .def_prop_ro("ir_name",
-                   [](const Tensor& tensor) { return (tensor.type.isPointer ? "*" : "") + toText(tensor.type.dtype); })
+      .def_prop_ro("ir_name", [](const Tensor& tensor) { return irNameOf(tensor.type); })
       .def_prop_ro("shape", [](const Tensor& tensor) {
         nb::list extents;
         for (const int64_t extent : tensor.type.shape) extents.append(extent);

@@ -67,8 +67,9 @@ constexpr Pass kTilePasses[] = {
 
 // clang-format off
 constexpr Pass kGpuPasses[] = {
+    {"guard-scales",     onPlan<guardScales>,         Need::Guarded},   // before a mask hides the product
+    {"pad-extents",      onSchedule<padExtents>,      Need::Required},
     {"guard-signs",      onPlan<guardSigns>,          Need::Guarded},
-    {"guard-scales",     onPlan<guardScales>,         Need::Guarded},
     {"fit-warps",        onSchedule<fitWarps>},
     {"load-by-tma",      onSchedule<loadByTma>,       Need::Guarded},
     {"store-by-tma",     onSchedule<storeByTma>,      Need::Guarded},
@@ -78,6 +79,7 @@ constexpr Pass kGpuPasses[] = {
     {"stage-stores",     onSchedule<stageStores>,     Need::Required},
     {"pipeline-loops",   onSchedule<pipelineLoops>},                    // takes the loads that the producer did not
     {"assign-layouts",   onSchedule<assignLayouts>,   Need::Required},
+    {"place-moves",      onSchedule<placeMoves>,      Need::Required},
     {"choose-widths",    onSchedule<chooseWidths>,    Need::Required},
     {"place-dot-waits",  onSchedule<placeDotWaits>,   Need::Required},  // needs every use, conversions too
     {"allocate-shared",  onSchedule<allocateShared>,  Need::Required},  // a buffer lives until its last dot's wait

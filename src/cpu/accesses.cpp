@@ -161,7 +161,7 @@ Step planAtomic(Planner& planner, const Op& op) {
 }
 
 Step planAtomicCas(Planner& planner, const Op& op) {
-  const Access access(planner, op, nullptr);
+  const Access access(planner, op, op.optionalOperand(3));
   const Buffer expected = planner.use(op.operand(1)), values = planner.use(op.operand(2));
   const Buffer result = planner.define(op.result());
   return withUnsigned(op.type().elementBytes(), [&]<class T>(T) -> Step {

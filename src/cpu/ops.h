@@ -17,6 +17,8 @@ Step planBroadcast(Planner& planner, const Op& op);
 Step planPermute(Planner& planner, const Op& op);
 Step planJoin(Planner& planner, const Op& op);
 Step planSplit(Planner& planner, const Op& op);
+Step planSlice(Planner& planner, const Op& op);
+Step planConcat(Planner& planner, const Op& op);
 Step planGather(Planner& planner, const Op& op);
 Step planHistogram(Planner& planner, const Op& op);
 

@@ -38,6 +38,8 @@ Step stepFor(Planner& planner, const Op& op) {
     case Opcode::Permute: return planPermute(planner, op);
     case Opcode::Join: return planJoin(planner, op);
     case Opcode::Split: return planSplit(planner, op);
+    case Opcode::Slice: return planSlice(planner, op);
+    case Opcode::Concat: return planConcat(planner, op);
     case Opcode::Gather: return planGather(planner, op);
     case Opcode::Histogram: return planHistogram(planner, op);
     case Opcode::Load: return planLoad(planner, op);

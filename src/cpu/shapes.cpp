@@ -4,6 +4,7 @@
 #include "cpu/ops.h"
 #include "cpu/strided.h"
 #include "ir/evaluate.h"
+#include "support/bits.h"
 
 namespace tegula::cpu {
 namespace {
@@ -22,6 +23,42 @@ Step planWalk(Planner& planner, const Op& op, const Shape& fromStrides) {
   for (size_t i = 0; i < shape.size(); ++i) axes.push_back({shape[i], toStrides[i], fromStrides[i]});
   return [copy = StridedCopy(axes, op.type().elementBytes()), from = planner.use(op.operand(0)),
           to = planner.define(op.result())](Frame& frame) { copy(frame.at(to), frame.at(from)); };
+}
+
+// Copies positions along the op's axis, from an operand to neighbouring ones of the result.
+class Run {
+ public:
+  struct Positions {
+    int64_t from, step, to, count;
+  };
+
+  Run(Planner& planner, const Op& op, size_t operand, Positions positions)
+      : Run(planner.use(op.operand(operand)), {op.operand(operand)->type.shape, op.intAttr("axis")},
+            {op.type().shape, op.intAttr("axis")}, op.type().elementBytes(), positions) {}
+
+  void operator()(Frame& frame, Buffer result) const {
+    copy_(frame.at(result) + toOffset_, frame.at(source_) + fromOffset_);
+  }
+
+ private:
+  Run(Buffer source, AroundAxis from, AroundAxis to, int bytes, Positions positions)
+      : source_(source),
+        copy_({{to.outer, to.extent * to.inner, from.extent * to.inner},
+               {positions.count, to.inner, positions.step * to.inner},
+               {to.inner, 1, 1}},
+              bytes),
+        fromOffset_(positions.from * to.inner * bytes),
+        toOffset_(positions.to * to.inner * bytes) {}
+
+  Buffer source_;
+  StridedCopy copy_;
+  int64_t fromOffset_, toOffset_;
+};
+
+Step planRuns(Planner& planner, const Op& op, std::vector<Run> runs) {
+  return [runs = std::move(runs), result = planner.define(op.result())](Frame& frame) {
+    for (const Run& run : runs) run(frame, result);
+  };
 }
 
 }  // namespace
@@ -59,6 +96,22 @@ Step planSplit(Planner& planner, const Op& op) {
     copy(frame.at(halves[0]), frame.at(whole));
     copy(frame.at(halves[1]), frame.at(whole) + bytes);
   };
+}
+
+Step planSlice(Planner& planner, const Op& op) {
+  const int64_t axis = op.intAttr("axis"), start = op.intAttr("start"), step = op.intAttr("step");
+  const int64_t extent = op.operand(0)->type.shape[axis], count = op.type().shape[axis];
+  const int64_t before = step < 0 ? count : std::min(count, ceilDiv(extent - start, step));  // the end
+  std::vector runs{Run(planner, op, 0, {start, step, 0, before})};
+  if (before < count) runs.push_back({planner, op, 0, {start + before * step - extent, step, before, count - before}});
+  return planRuns(planner, op, runs);
+}
+
+Step planConcat(Planner& planner, const Op& op) {
+  const int64_t axis = op.intAttr("axis"), first = op.operand(0)->type.shape[axis];
+  return planRuns(
+      planner, op,
+      {Run(planner, op, 0, {0, 1, 0, first}), Run(planner, op, 1, {0, 1, first, op.type().shape[axis] - first})});
 }
 
 Step planGather(Planner& planner, const Op& op) {

@@ -81,8 +81,32 @@ void checkHalves(const Op& op, const Values& halves, const Type& whole) {
           "two tiles of one type, and one with a further last axis of 2");
 }
 
+bool differOnlyAlong(int axis, Shape a, const Shape& b) {
+  if (a.size() == b.size()) a[axis] = b[axis];
+  return a == b;
+}
+
+void checkSlice(const Op& op) {
+  const int axis = checkedAxis(op, in(op).rank());
+  require(op, differOnlyAlong(axis, in(op).shape, op.type().shape), "a result that differs only along its axis");
+  const int64_t extent = in(op).shape[axis], start = op.intAttr("start"), step = op.intAttr("step");
+  require(op, 0 <= start && start < extent && step != 0 && -extent <= step && step <= extent,
+          "a start within its operand, and a step that is neither 0 nor longer than that");
+  const int64_t last = start + (op.type().shape[axis] - 1) * step;
+  require(op, 0 <= last && last < start + extent, "positions that are not negative, and go round less than once");
+}
+
+void checkConcat(const Op& op) {
+  const int axis = checkedAxis(op, in(op).rank());
+  require(op, sameElement(in(op, 0), in(op, 1)) && differOnlyAlong(axis, in(op, 0).shape, in(op, 1).shape),
+          "operands that differ only along its axis");
+  Shape both = in(op, 0).shape;
+  both[axis] += in(op, 1).shape[axis];
+  require(op, op.type().shape == both, "a result as long as both");
+}
+
 void checkRearrangement(const Op& op) {
-  requireCounts(op, op.is(Opcode::Join) ? 2 : 1, op.is(Opcode::Split) ? 2 : 1);
+  requireCounts(op, op.is(Opcode::Join) || op.is(Opcode::Concat) ? 2 : 1, op.is(Opcode::Split) ? 2 : 1);
   const Type &from = in(op), &to = op.type();
   require(op, sameElement(from, to), "one element type");
   switch (op.opcode) {
@@ -92,6 +116,8 @@ void checkRearrangement(const Op& op) {
     case Opcode::Permute: return checkPermutation(op);
     case Opcode::Join: return checkHalves(op, op.operands(), to);
     case Opcode::Split: return checkHalves(op, op.results(), from);
+    case Opcode::Slice: return checkSlice(op);
+    case Opcode::Concat: return checkConcat(op);
     default: return;
   }
 }
@@ -125,20 +151,20 @@ void checkHint(const Op& op) {
 void checkAccess(const Op& op) {
   const DType dtype = in(op).dtype;
   require(op, dtype != I1, "a pointer to other than i1");
-  if (op.is(Opcode::AtomicCas)) require(op, bitWidth(dtype) >= 16, "16, 32 or 64 bits");
-  if (!op.is(Opcode::Atomic)) return;
+  if (!op.hasAll(Reads | Writes) || isInteger(dtype)) return;
   const std::string& kind = op.textAttr("kind");
-  if ((kind == "min" || kind == "max") && (dtype == F16 || dtype == BF16)) return;
-  if (kind == "add") return require(op, bitWidth(dtype) >= 32 || dtype == F16 || dtype == BF16, "a type that it adds");
-  require(op, bitWidth(dtype) >= 32, "32 or 64 bits");
-  require(op, kind == "xchg" || isInteger(dtype), "integers for this kind");
+  const bool isHalf = dtype == F16 || dtype == BF16;
+  if (op.is(Opcode::AtomicCas) || kind == "add") return require(op, !isFloat8(dtype), "other than fp8");
+  if (kind == "xchg") return require(op, bitWidth(dtype) >= 32, "integers, or floats of 32 or 64 bits");
+  require(op, isHalf && (kind == "min" || kind == "max"), "integers for this kind");
 }
 
 bool accumulates(DType a, DType b, DType sum) {
+  if (a == I8 || a == U8) return (b == I8 || b == U8) && sum == I32;
   if (isFloat8(a) ? !isFloat8(b) : a != b) return false;
   if (a == F16 || isFloat8(a)) return sum == F32 || sum == F16;
   if (a == BF16 || a == F32) return sum == F32;
-  return (a == I8 && sum == I32) || (a == F64 && sum == F64);
+  return a == F64 && sum == F64;
 }
 
 void checkDot(const Op& op) {

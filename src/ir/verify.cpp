@@ -21,7 +21,8 @@ class Verifier {
   explicit Verifier(const Function& function) : function_(function), visible_(function.valueCount()) {
     for (const Op* op : function.walk()) {
       for (const Value* result : op->results()) hasLayouts_ |= result->type.isTile() && result->type.layout;
-      isScheduled_ |= hasLayouts_ || op->hasAll(Scheduled) || op->hasAttr("scratch");
+      isScheduled_ |= hasLayouts_ || op->hasAll(Scheduled) || op->hasAttr("scratch") || op->hasAttr("extents") ||
+                      op->hasAttr("padding");
     }
   }
 

@@ -1,4 +1,6 @@
 // Branches and loops.
+#include <algorithm>
+
 #include "lang/kernel_builder.h"
 
 namespace tegula::lang {
@@ -34,6 +36,21 @@ Value* KernelBuilder::scalarCondition(std::string_view what, const Operand& cond
   return ir().reshape(convertElement(what, condition, {DType::I1}), {});
 }
 
+// Numbers promote as in tl.where, and a scalar fills a block.
+std::optional<Type> KernelBuilder::mergedType(const Operand& a, const Operand& b) {
+  if (!a.shape().empty() && !b.shape().empty() && a.shape() != b.shape()) return std::nullopt;
+  Type type = a.type().withShape(a.shape().empty() ? b.shape() : a.shape());
+  if (a.type().element() == b.type().element()) return type;
+  const auto [narrow, wide] = std::minmax({a.dtype(), b.dtype()});
+  if (a.isPointer() || b.isPointer() || (isInteger(narrow) && isFloat8(wide))) return std::nullopt;
+  return type.withDType(promote("", a.dtype(), b.dtype()));
+}
+
+Value* KernelBuilder::asMerged(const Operand& x, const Type& type) {
+  Value* value = x.type().element() == type.element() ? tensor(x) : convert(x, type.dtype);
+  return value->type.isScalar() ? ir().splat(value, type.shape) : value;
+}
+
 void KernelBuilder::beginIf(const Operand& condition) {
   Value* holds = scalarCondition("`if`", condition);
   Op& op = ir().op(Opcode::If, {holds});
@@ -53,18 +70,21 @@ Values KernelBuilder::endIf(const std::vector<OptionalOperand>& thenValues,
   loc = op.loc;
   for (size_t i = 0; i < names.size(); ++i) {
     const OptionalOperand &a = thenValues[i], &b = elseValues[i];
-    if (a && b && a->type() != b->type()) {
-      failWithHelp("give both the same dtype and shape", format("$0 is $1 if the condition holds, but $2 if not",
-                                                                names[i], describe(a->type()), describe(b->type())));
-    }
     TEGULA_CHECK(a || b);
-    op.addResult(a ? a->type() : b.value_or(0).type());
+    const std::optional<Type> type = a && b ? mergedType(*a, *b) : (a ? a : b).value_or(0).type();
+    if (!type) {
+      failWithHelp("give both the same dtype and shape",
+                   format("$0 is $1 if the condition holds, but $2 if not", names[i], describe(a.value_or(0).type()),
+                          describe(b.value_or(0).type())));
+    }
+    op.addResult(*type);
   }
   for (const bool isThen : {true, false}) {
     enterArm(isThen);
     Values yielded;
     for (const OptionalOperand& x : isThen ? thenValues : elseValues) {
-      yielded.push_back(x ? tensor(*x) : ir().constant(op.result(yielded.size())->type, 0));
+      const Type& type = op.result(yielded.size())->type;
+      yielded.push_back(x ? asMerged(*x, type) : ir().constant(type, 0));
     }
     ir().op(Opcode::Yield, yielded);
   }
@@ -128,13 +148,13 @@ Values KernelBuilder::endLoop(const Operands& next, const Names& names) {
   loc = loop.loc;
   Values yielded;
   for (size_t i = 0; i < next.size(); ++i) {
-    if (next[i].type() != loop.result(i)->type) {
+    if (mergedType(next[i], loop.result(i)) != loop.result(i)->type) {
       // Inductor looks for the first two words.
       failWithHelp("give it its final dtype and shape before the loop, as with tl.zeros or .to()",
                    format("Loop-carried variable $0 is $1 before the loop, but $2 at the end of its body", names[i],
                           describe(loop.result(i)->type), describe(next[i].type())));
     }
-    yielded.push_back(tensor(next[i]));
+    yielded.push_back(asMerged(next[i], loop.result(i)->type));
   }
   ir().op(Opcode::Yield, yielded);
 

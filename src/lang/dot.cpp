@@ -21,9 +21,13 @@ Value* mergeBatches(Builder ir, Value* x) {
   return ir.reshape(x, {x->type.size() / (rows * columns), rows, columns});
 }
 
-// The first and the second half of `x` along an axis.
+// The first and the second half of `x` along an axis. The first is a power of two long.
 Values halves(KernelBuilder& builder, Value* x, int axis) {
   Shape shape = x->type.shape;
+  if (const auto first = int64_t(std::bit_floor(uint64_t(shape[axis]))); first != shape[axis]) {
+    Value* head = builder.slice(x, axis, 0, 1, first);
+    return {head, builder.slice(x, axis, first, 1, shape[axis] - first)};
+  }
   shape[axis] /= 2;
   shape.insert(shape.begin() + axis, 2);
   std::vector<int64_t> order;
@@ -44,18 +48,27 @@ void KernelBuilder::checkDotShapes(const Shape& a, const Shape& b) const {
   failWithHelp(a.back() == b.back() ? "transpose the second operand with .T" : "", refusal);
 }
 
-DType KernelBuilder::dotResultType(DType a, DType b, const OptionalOperand& acc, DType out) const {
-  if (a != b && !(isFloat8(a) && isFloat8(b))) {
-    failWithHelp("convert one of them with .to()",
-                 format("tl.dot needs one dtype on both sides, not $0 and $1", describe(a), describe(b)));
+// Tensor cores mix the kinds of fp8, and of 8-bit integers. Other pairs meet in the narrowest float that holds both.
+Values KernelBuilder::dotOperands(const Operand& a, const Operand& b) {
+  for (const DType dtype : {a.dtype(), b.dtype()}) {
+    if (isFloat(dtype) || bitWidth(dtype) == 8) continue;
+    failWithHelp("convert it with .to()",
+                 format("tl.dot does not support $0; its integer types are int8 and uint8", describe(dtype)));
   }
-  if (isInteger(a) && a != DType::I8) fail("tl.dot does not support $0; the only integer type is int8", describe(a));
-  if (a == DType::I8) return DType::I32;
-  if (out == DType::BF16) failWithHelp("convert the fp32 result with .to()", "tl.dot cannot accumulate in bf16");
-  if (a == DType::F64) return a;
-  if (a == DType::F32 || a == DType::BF16) return DType::F32;
+  const auto [narrow, wide] = std::minmax({a.dtype(), b.dtype()});
+  if (narrow == wide || isInteger(wide) || (isFloat8(narrow) && isFloat8(wide))) return {a.value(), b.value()};
+  const DType common = isFloat8(wide) ? DType::F16 : narrow == DType::F16 && wide == DType::BF16 ? DType::F32 : wide;
+  Value* first = convert(a, common);
+  return {first, convert(b, common)};
+}
+
+DType KernelBuilder::dotResultType(DType operands, const OptionalOperand& acc, DType out) const {
+  if (isInteger(operands)) return DType::I32;
+  if (operands == DType::F64) return operands;
+  if (out == DType::BF16 || (acc && acc->dtype() == DType::BF16)) return DType::BF16;
+  if (operands == DType::F32 || operands == DType::BF16) return DType::F32;
   if (out != DType::F32 && out != DType::F16) {
-    fail("tl.dot of $0 gives fp32 or fp16, not $1", describe(a), describe(out));
+    fail("tl.dot of $0 gives fp32, fp16 or bf16, not $1", describe(operands), describe(out));
   }
   return acc && acc->dtype() == DType::F16 ? DType::F16 : out;
 }
@@ -66,16 +79,21 @@ Value* KernelBuilder::dot(const Operand& a, const Operand& b, const OptionalOper
   requireNumber("tl.dot", b);
   checkOption("tl.dot", "input_precision", precision, {"tf32", "tf32x3", "ieee", "bf16x3", "bf16x6"});
   checkDotShapes(a.shape(), b.shape());
-  Type type{dotResultType(a.dtype(), b.dtype(), acc, out.dtype), a.shape()};
+  const Values operands = dotOperands(a, b);
+  const DType dtype = operands[0]->type.dtype;
+  Type type{dotResultType(dtype, acc, out.dtype), a.shape()};
   type.shape.back() = b.shape().back();
   checkShape("tl.dot", type.shape);
   if (acc && acc->type() != type) fail("tl.dot gives $0, but its accumulator is $1", describe(type), describe(*acc));
 
-  Value* left = mergeBatches(ir(), a.value());
-  Value* right = mergeBatches(ir(), b.value());
+  Value* left = mergeBatches(ir(), operands[0]);
+  Value* right = mergeBatches(ir(), operands[1]);
   Value* sum = mergeBatches(ir(), acc ? acc->value() : ir().constant(type, 0));
-  const bool isSingle = a.dtype() == DType::F32;
-  if (isFloat8(a.dtype()) && maxImpreciseTerms && type.dtype == DType::F32) {
+  if (type.dtype == DType::BF16) sum = convert(sum, DType::F32);
+  const bool isSingle = dtype == DType::F32;
+  if (isSingle && a.dtype() != dtype && b.dtype() != dtype) {
+    sum = rawDot(ir(), left, right, sum, true);  // tf32 holds every fp16 and every bf16
+  } else if (isFloat8(dtype) && maxImpreciseTerms && sum->type.dtype == DType::F32) {
     if (*maxImpreciseTerms < 0 || *maxImpreciseTerms > a.shape().back()) {
       fail("tl.dot: max_num_imprecise_acc is $0, outside 0 to K = $1", *maxImpreciseTerms, a.shape().back());
     }
@@ -87,7 +105,7 @@ Value* KernelBuilder::dot(const Operand& a, const Operand& b, const OptionalOper
   } else {
     sum = rawDot(ir(), left, right, sum, isSingle && precision != "ieee");
   }
-  return ir().reshape(sum, type.shape);
+  return ir().reshape(convert(sum, type.dtype), type.shape);
 }
 
 // Writes each side as a sum of ever smaller pieces (tf32 ones if `piece` is f32), and adds up the products that matter.

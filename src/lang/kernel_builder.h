@@ -74,6 +74,9 @@ class KernelBuilder {
   Value* permute(const Operand& x, const std::vector<int64_t>& order);
   Value* join(const Operand& a, const Operand& b);
   Values split(const Operand& x);
+  // `count` positions along the axis. They may pass its end once, and then go on from 0.
+  Value* slice(const Operand& x, int64_t axis, int64_t start, int64_t step, int64_t count);
+  Value* concat(const Operand& a, const Operand& b, int64_t axis);
   Value* gather(const Operand& source, const Operand& index, int64_t axis);
 
   // Memory (memory.cpp). Options are spelled as in `tl`; an empty one is the default.
@@ -111,6 +114,8 @@ class KernelBuilder {
   // Control flow (control.cpp). Between a begin and its end, ops go into the construct's regions. `names` are those
   // of the values that flow out, for messages.
   using Names = std::vector<std::string>;
+  // The type in which two values meet at the end of a branch or a loop, if there is one.
+  std::optional<Type> mergedType(const Operand& a, const Operand& b);
   void beginIf(const Operand& condition);
   void enterArm(bool isThen);
   // A value may be missing from an arm on whose path it is never used.
@@ -170,12 +175,14 @@ class KernelBuilder {
   Value* fitPointer(std::string_view what, std::string_view role, Value* x, const Shape& shape);
   Value* memoryMask(std::string_view what, const OptionalOperand& mask, const Shape& shape);
   Value* floatAtomicExtreme(bool isMax, Value* pointer, Value* x, Value* mask, const Attrs& ordering);
+  Value* updateBits(Opcode opcode, Value* pointer, const Values& operands, Value* mask, const Attrs& attrs);
   Attrs atomicOrdering(std::string_view what, const std::string& order, const std::string& scope) const;
   void checkOption(std::string_view what, std::string_view option, const std::string& given,
                    std::initializer_list<std::string_view> allowed) const;
 
   void checkDotShapes(const Shape& a, const Shape& b) const;
-  DType dotResultType(DType a, DType b, const OptionalOperand& acc, DType out) const;
+  Values dotOperands(const Operand& a, const Operand& b);
+  DType dotResultType(DType operands, const OptionalOperand& acc, DType out) const;
   Value* splitDot(Value* a, Value* b, Value* acc, DType piece, int pieces);
   Value* chunkedDot(Value* a, Value* b, Value* acc, int64_t chunk);
 
@@ -188,6 +195,7 @@ class KernelBuilder {
   void buildCombiner(std::string_view what, Op& op, const ScalarFunction& combine);
 
   Value* scalarCondition(std::string_view what, const Operand& condition);
+  Value* asMerged(const Operand& x, const Type& type);
   Op& openOp() const;
 
   std::unique_ptr<Function> function_;

@@ -37,11 +37,10 @@ Values withMask(Values operands, Value* mask) {
   return operands;
 }
 
-bool hasAtomic(std::string_view kind, DType dtype, bool isDescriptors) {
-  if (dtype == DType::F16 || dtype == DType::BF16)
-    return kind == "add" || (isDescriptors && (kind == "min" || kind == "max"));
-  const bool isBitwise = kind == "and" || kind == "or" || kind == "xor";
-  return bitWidth(dtype) >= 32 && !(isBitwise && isFloat(dtype));
+bool hasAtomic(std::string_view kind, DType dtype) {
+  if (kind == "xchg") return true;
+  if (kind == "and" || kind == "or" || kind == "xor") return isInteger(dtype);
+  return !isFloat8(dtype) && !(kind == "add" && dtype == DType::I1);
 }
 
 }  // namespace
@@ -123,14 +122,30 @@ Value* KernelBuilder::atomic(const std::string& kind, const Operand& pointer, co
   Value* address = checkPointer(what, pointer, true);
   const Type type{address->type.dtype, address->type.shape};
   Attrs attrs = marked(atomicOrdering(what, order, scope));
-  if (!hasAtomic(kind, type.dtype, isInDescriptor)) fail("$0 does not support $1", what, describe(type.dtype));
+  // TMA, which a descriptor asks for, updates no narrow integers.
+  const bool isNarrowInteger = isInteger(type.dtype) && bitWidth(type.dtype) < 32;
+  if (!hasAtomic(kind, type.dtype) || (isInDescriptor && isNarrowInteger)) {
+    fail("$0 does not support $1", what, describe(type.dtype));
+  }
   Value* operand = fitPointer(what, "value", convertElement(what, x, type.element()), type.shape);
   Value* live = memoryMask(what, mask, type.shape);
   if (isFloat(type.dtype) && bitWidth(type.dtype) >= 32 && (kind == "min" || kind == "max")) {
     return floatAtomicExtreme(kind == "max", address, operand, live, attrs);
   }
   attrs.emplace_back("kind", kind);
+  const bool takesBits = type.dtype == DType::I1 || (kind == "xchg" && bitWidth(type.dtype) < 32);
+  if (takesBits) return updateBits(Opcode::Atomic, address, {operand}, live, attrs);
   return ir().value(Opcode::Atomic, withMask({address, operand}, live), type, attrs);
+}
+
+// The atomic on integers of the same size, for the types on which the IR has none.
+Value* KernelBuilder::updateBits(Opcode opcode, Value* pointer, const Values& operands, Value* mask,
+                                 const Attrs& attrs) {
+  const DType dtype = pointer->type.dtype, bits = integerType(8 * byteSize(dtype), false);
+  Values all{reinterpret(pointer, Type::pointerTo(bits))};
+  for (Value* x : operands) all.push_back(dtype == DType::I1 ? convert(x, bits) : reinterpret(x, {bits}));
+  Value* old = ir().value(opcode, withMask(all, mask), all[1]->type, attrs);
+  return dtype == DType::I1 ? convert(old, dtype) : reinterpret(old, {dtype});
 }
 
 // Floats with a clear sign bit order as signed integers do, and the others in the reverse of unsigned order.
@@ -156,7 +171,6 @@ Value* KernelBuilder::atomicCas(const Operand& pointer, const Operand& expected,
   Value* address = checkPointer(what, pointer, true);
   const Type type{address->type.dtype, address->type.shape};
   const Attrs attrs = atomicOrdering(what, order, scope);
-  if (bitWidth(type.dtype) < 16) fail("$0 does not support $1", what, describe(type.dtype));
   // Converting a tensor could make unequal values compare equal.
   const auto operand = [&](std::string_view role, const Operand& written) {
     const Operand given = withSignednessOf(type, written);
@@ -166,6 +180,8 @@ Value* KernelBuilder::atomicCas(const Operand& pointer, const Operand& expected,
     return fitPointer(what, role, given.isConstant() ? constant(what, given, type.dtype) : given.value(), type.shape);
   };
   const Values operands{address, operand("cmp", expected), operand("val", x)};
+  if (byteSize(type.dtype) == 1)
+    return updateBits(Opcode::AtomicCas, address, {operands[1], operands[2]}, nullptr, attrs);
   return ir().value(Opcode::AtomicCas, operands, type, attrs);
 }
 

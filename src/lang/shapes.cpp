@@ -1,5 +1,6 @@
 // Broadcasting, and operations that rearrange elements.
 #include <algorithm>
+#include <numeric>
 
 #include "lang/kernel_builder.h"
 #include "support/bits.h"
@@ -19,14 +20,11 @@ void KernelBuilder::checkShape(std::string_view what, const Shape& shape) const 
   for (const int64_t extent : shape) {
     if (extent < 1) fail("$0: every extent of the shape $1 must be positive", what, describe(shape));
     if (extent > kMaxBlockElements / count) {
-      fail("$0: the shape $1 has more than the $2 elements that a block can hold", what, describe(shape),
-           kMaxBlockElements);
+      failWithHelp(std::ranges::all_of(shape, isPowerOfTwo) ? "" : "each extent counts as the next power of 2",
+                   format("$0: the shape $1 has more than the $2 elements that a block can hold", what, describe(shape),
+                          kMaxBlockElements));
     }
-    if (!isPowerOfTwo(extent)) {
-      failWithHelp(format("use $0 and mask the rest", int64_t(1) << log2Ceil(extent)),
-                   format("$0: every extent must be a power of 2, and $1 is not", what, extent));
-    }
-    count *= extent;
+    count <<= log2Ceil(extent);
   }
 }
 
@@ -151,6 +149,40 @@ Values KernelBuilder::split(const Operand& x) {
   }
   const Type half = x.type().withShape(shape);
   return ir().op(Opcode::Split, {x.value()}, {half, half}).results();
+}
+
+Value* KernelBuilder::slice(const Operand& x, int64_t axis, int64_t start, int64_t step, int64_t count) {
+  Shape shape = x.shape();
+  axis = checkAxis("a slice", axis, int64_t(shape.size()));
+  if (count == 1) step = 1;
+  if (start == 0 && count == shape[axis]) return x.value();
+  shape[axis] = count;
+  return ir().value(Opcode::Slice, {x.value()}, x.type().withShape(shape),
+                    {{"axis", axis}, {"start", start}, {"step", step}});
+}
+
+Value* KernelBuilder::concat(const Operand& a, const Operand& b, int64_t axis) {
+  const Operand second = withSignednessOf(a.type(), b);
+  if (a.type().element() != second.type().element()) {
+    fail("tl.cat needs one dtype, not $0 and $1", describe(a.type()), describe(b.type()));
+  }
+  const auto rank = int64_t(a.shape().size());
+  axis = checkAxis("tl.cat", axis, rank);
+  Shape shape = a.shape();
+  if (b.shape().size() == rank) shape[axis] = b.shape()[axis];
+  if (shape != b.shape()) {
+    fail("tl.cat: the shapes $0 and $1 may differ only along axis $2", describe(a.shape()), describe(b.shape()), axis);
+  }
+  shape[axis] += a.shape()[axis];
+  checkShape("tl.cat", shape);
+  if (a.shape() != b.shape() || !isPowerOfTwo(shape[axis])) {
+    return ir().value(Opcode::Concat, {a.value(), second.value()}, a.type().withShape(shape), {{"axis", axis}});
+  }
+  // The analyses see through these ops.
+  std::vector<int64_t> order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  order.insert(order.begin() + axis, rank);
+  return ir().reshape(permute(join(a, second), order), shape);
 }
 
 Value* KernelBuilder::gather(const Operand& source, const Operand& index, int64_t axis) {

@@ -8,6 +8,7 @@ namespace tegula {
 // These return what replaces the op's results, or nothing.
 Value* simplifyElementwise(Op& op);
 Values simplifyShape(Op& op);
+Value* simplifySlice(Op& op);
 
 // Returns whether it changed or erased the op.
 bool simplifyControl(Op& op);

@@ -93,6 +93,7 @@ Values simplifyShape(Op& op) {
     case Opcode::Permute: return {simplifyUnary(op, builder)};
     case Opcode::Join: return {simplifyJoin(op)};
     case Opcode::Split: return simplifySplit(op, builder);
+    case Opcode::Slice: return {simplifySlice(op)};
     case Opcode::Reduce:
     case Opcode::Scan: return simplifyCombination(op, builder);
     default: return {};

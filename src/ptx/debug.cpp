@@ -3,6 +3,7 @@
 
 #include "ptx/failure_record.h"
 #include "ptx/ops.h"
+#include "ptx/padding.h"
 #include "support/bits.h"
 
 namespace tegula {
@@ -134,19 +135,27 @@ std::pair<std::string, Reg> printable(Emitter& e, Reg element, const Type& type,
   return {format("0x%0$0$1x", hex ? std::max(bitWidth(dtype) / 4, 1) : 1, size), bits};
 }
 
-void printTile(Emitter& e, const Op& op, const Value* value, const std::string& label) {
+void printTile(Emitter& e, const Op& op, const Value* value, size_t firstExtent, const std::string& label) {
   const Shape& shape = value->type.shape;
   const Conditional ifOwner(e, e.isOwner(e.layoutOf(value)));
   std::vector<std::string> fields;
   std::vector<Tile> coordinates;
   for (int axis = 0; axis < int(shape.size()); ++axis) {
-    fields.push_back(format("%$0u", toText(shape[axis] - 1).size()));
+    fields.push_back(format("%$0u", toText(trueExtent(op, shape, axis, firstExtent) - 1).size()));
     coordinates.push_back(e.coordinates(*value->type.layout, shape, axis));
   }
   for (size_t i = 0; i < e[value].size(); ++i) {
     const auto [conversion, element] = printable(e, e[value][i], value->type, op.intAttr("hex") != 0);
     Regs values;
-    for (const Tile& along : coordinates) values.push_back(along[i]);
+    Reg isTrue = truth(true);
+    for (int axis = 0; axis < int(shape.size()); ++axis) {
+      values.push_back(coordinates[axis][i]);
+      if (const int64_t extent = trueExtent(op, shape, axis, firstExtent); extent < shape[axis]) {
+        isTrue = bitAnd(e.ptx, isTrue, compare(e.ptx, "lt", false, values.back(), word(extent)));
+      }
+    }
+    std::optional<Conditional> ifTrue;
+    if (!isTrue.is(1)) ifTrue.emplace(e, isTrue);
     values.push_back(element);
     printLine(e, format(" idx ($0)$1$2", join(fields), label, conversion), values);
   }
@@ -186,8 +195,8 @@ void emitPrint(Emitter& e, const Op& op) {
     const Conditional ifFirst(e, compare(e.ptx, "eq", false, e.threadId(), word(0)));
     printLine(e, prefix, {});
   }
-  for (size_t i = 0; i < op.operands().size(); ++i) {
-    printTile(e, op, op.operand(i), op.operands().size() > 1 ? format("$0(operand $1) ", prefix, i) : prefix);
+  for (size_t i = 0, axes = 0; i < op.operands().size(); axes += op.operand(i++)->type.rank()) {
+    printTile(e, op, op.operand(i), axes, op.operands().size() > 1 ? format("$0(operand $1) ", prefix, i) : prefix);
   }
 }
 

@@ -2,6 +2,7 @@
 #include "layout/hardware.h"
 #include "ptx/exchange.h"
 #include "ptx/ops.h"
+#include "ptx/padding.h"
 #include "ptx/small_floats.h"
 #include "support/bits.h"
 
@@ -17,13 +18,14 @@ class Operand {
         type(value->type),
         depth(depthAxis(side, type.shape)),
         across(side == DotSide::A ? depth - 1 : depth + 1),
+        extent_(dot.hasAttr("extents") ? dot.listAttr("extents").back() : type.shape[depth]),
         fromAccumulator_(accumulatorToOperand(side, dot.type().shape, type.shape)) {}
 
   // The element at `k` of the row or column that the accumulator's element `index` needs.
   uint32_t indexFor(uint32_t index, int64_t k) const { return fromAccumulator_(index) | indexAt(type.shape, depth, k); }
 
   int64_t depthOfStep() const { return kDepthBytes / type.elementBytes(); }
-  int64_t extent() const { return type.shape[depth]; }
+  int64_t extent() const { return extent_; }  // along K, without the padding
 
   std::string suffix() const {
     switch (type.dtype) {
@@ -48,6 +50,7 @@ class Operand {
   const int depth, across;
 
  private:
+  int64_t extent_;
   IndexMap fromAccumulator_;
 };
 
@@ -101,7 +104,7 @@ class WarpMma {
   WarpMma(Emitter& e, const Op& dot, const Operand& a, const Operand& b)
       : e_(e), a_(a.type.dtype), b_(b.type.dtype), widens_(isFloat8(a_) && !e.target.hasFloat8) {
     const bool isDeep = e.target.hasDeepMma;
-    rows_ = isDeep || a_ != DType::I8 ? 16 : 8;
+    rows_ = isDeep || isFloat(a_) ? 16 : 8;
     const int64_t depth = a.depthOfStep() / (widens_ ? 2 : 1) / (isDeep ? 1 : 2);
     instruction_ = format("mma.sync.aligned.m$0n8k$1.row.col.$2.$3.$4.$2", rows_, depth, suffixOf(dot.type().dtype),
                           widens_ ? "f16" : a.suffix(), widens_ ? "f16" : b.suffix());
@@ -146,7 +149,15 @@ class WarpMma {
   std::string instruction_;
 };
 
-// The registers that a wgmma updates, holding the start unless that is zero.
+// How many columns a wgmma computes from this element of the accumulator on: it leaves out what padding it can.
+int64_t wgmmaColumns(const Op& dot, uint32_t index) {
+  const Shape& shape = dot.type().shape;
+  if (isPadding(dot, shape, index & ~indexAt(shape, 0, 63) & axisMask(shape, 0))) return 0;
+  const int64_t end = alignUp(trueExtent(dot, shape, 1), isFloat(dot.type().dtype) ? 8 : 16);
+  return std::clamp<int64_t>(end - coordinateOf(shape, 1, index), 0, dot.intAttr("columns"));
+}
+
+// The registers that a wgmma updates, holding the start unless that is zero. Those that it leaves out are constants.
 Tile accumulatorRegisters(Emitter& e, const Op& dot, bool startsFromZero) {
   const Value* start = dot.operand(2);
   const Op* earlier = start->definedBy(Opcode::DotAsync);
@@ -158,12 +169,18 @@ Tile accumulatorRegisters(Emitter& e, const Op& dot, bool startsFromZero) {
   } else {
     registers = e.ptx.fresh(Width::B32, e[start].size());
   }
-  for (size_t i = 0; i < registers.size() && !startsFromZero; ++i) e.ptx.assign(registers[i], e[start][i]);
+  for (size_t i = 0; i < registers.size(); ++i) {
+    if (wgmmaColumns(dot, xorOf(dot.type().layout->regs, i)) == 0) {
+      registers[i] = word(0);
+    } else if (!startsFromZero) {
+      e.ptx.assign(registers[i], e[start][i]);
+    }
+  }
   return registers;
 }
 
 std::string wgmmaOptions(DType dtype, const std::optional<Descriptors>& a, const Descriptors& b) {
-  if (dtype == DType::I8) return "";
+  if (isInteger(dtype)) return "";
   if (!isFloat16(dtype)) return ", 1, 1";
   return a ? format(", 1, 1, $0, $1", int(a->isTransposed), int(b.isTransposed))
            : format(", 1, 1, $0", int(b.isTransposed));
@@ -200,6 +217,7 @@ void emitDotWarp(Emitter& e, const Op& op) {
   Tile sums = e[op.operand(2)];
   for (int64_t k = 0; k < a.extent(); k += a.depthOfStep()) {
     for (const uint32_t start : groupStarts(layout, within)) {
+      if (isPadding(op, op.type().shape, start)) continue;
       const Regs left = a.fragment(e, start, k), right = b.fragment(e, start, k);
       setGroup(sums, layout, start, within, mma(left, right, groupAt(sums, layout, start, within)));
     }
@@ -211,8 +229,7 @@ void emitDotAsync(Emitter& e, const Op& op) {
   const Layout& layout = *op.type().layout;
   const Shape& shape = op.type().shape;
   const Operand a(op, DotSide::A), b(op, DotSide::B);
-  const int64_t columns = op.intAttr("columns");
-  const Bases within = accumulatorBits(shape, columns);
+  const Bases within = accumulatorBits(shape, op.intAttr("columns"));
   const bool startsFromZero = constantBits(op.operand(2)) == 0;
   Tile sums = accumulatorRegisters(e, op, startsFromZero);
 
@@ -224,19 +241,23 @@ void emitDotAsync(Emitter& e, const Op& op) {
   std::vector<std::vector<Arg>> steps;
   for (int64_t k = 0; k < a.extent(); k += a.depthOfStep()) {
     for (const uint32_t start : groupStarts(layout, within)) {
+      const int64_t columns = wgmmaColumns(op, start);
+      if (columns == 0) continue;
+      Regs updated = groupAt(sums, layout, start, within);
+      updated.resize(columns / 2);
       Regs operand = left ? Regs{left->at(start, k)} : a.fragment(e, start, k);
       for (Reg& held : operand) held = e.ptx.plain(held);
-      steps.push_back({groupAt(sums, layout, start, within), oneOrVector(operand), right.at(start, k),
-                       e.ptx.plain(truth(k > 0 || !startsFromZero))});
+      steps.push_back(
+          {updated, oneOrVector(operand), right.at(start, k), e.ptx.plain(truth(k > 0 || !startsFromZero)), columns});
     }
   }
   const std::string pattern =
-      format("wgmma.mma_async.sync.aligned.m64n$0k$1.$2.$3.$4 $$0, $$1, $$2, $$3$5;", columns, a.depthOfStep(),
+      format("wgmma.mma_async.sync.aligned.m64n$$4k$0.$1.$2.$3 $$0, $$1, $$2, $$3$4;", a.depthOfStep(),
              suffixOf(op.type().dtype), a.suffix(), b.suffix(), wgmmaOptions(a.type.dtype, left, right));
   e.ptx.effect("wgmma.fence.sync.aligned;");
   for (const std::vector<Arg>& step : steps) e.ptx.emit(pattern, step, true);
   e.ptx.effect("wgmma.commit_group.sync.aligned;");
-  for (Reg& sum : sums) sum = e.ptx.rewritten(sum);
+  for (Reg& sum : sums) sum = sum.isConstant() ? sum : e.ptx.rewritten(sum);
   e.bind(op.result(), sums);
 }
 

@@ -67,10 +67,12 @@ void emitOp(Emitter& e, const Op& op) {
     case Opcode::And: case Opcode::Or: case Opcode::Xor: case Opcode::Shl: case Opcode::Shr: case Opcode::Min:
     case Opcode::Max: case Opcode::Abs: case Opcode::Neg: case Opcode::Fma: case Opcode::DivExact:
     case Opcode::SqrtExact: case Opcode::Round: case Opcode::DivFast: case Opcode::SqrtFast: case Opcode::RsqrtFast:
-    case Opcode::Exp2Fast: case Opcode::Log2Fast: case Opcode::Eq: case Opcode::Ne: case Opcode::Lt: case Opcode::Le:
+    case Opcode::Exp2Fast: case Opcode::Log2Fast: case Opcode::Eq: case Opcode::Ne: case Opcode::Le:
     case Opcode::Select: case Opcode::AddPtr:
       return emitArithmetic(e, op);
     // clang-format on
+    case Opcode::Lt: return op.hasAttr("padding") ? emitPaddingTest(e, op) : emitArithmetic(e, op);
+    case Opcode::Move: return emitMove(e, op);
     case Opcode::Cast: return emitCast(e, op);
     case Opcode::Bitcast: return emitBitcast(e, op);
     case Opcode::Hint:
@@ -118,6 +120,8 @@ void emitOp(Emitter& e, const Op& op) {
     case Opcode::Yield: return;
     case Opcode::LoadWindow:
     case Opcode::StoreWindow:
+    case Opcode::Slice:
+    case Opcode::Concat:
     case Opcode::Dot:
     case Opcode::Gather:
     case Opcode::Libdevice: throw UserError(op.loc, "`$0` must be scheduled before it can become PTX", op.opcode);

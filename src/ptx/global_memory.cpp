@@ -77,7 +77,8 @@ Regs compareAndSwap(Emitter& e, const Op& op, const Vectors& vectors, uint32_t s
     return isHalf ? e.packer.toHalf(held) : held;
   };
   const Reg old = e.ptx.fresh(isHalf ? Width::B16 : widthOf(op.type().dtype));
-  e.ptx.effect("$0atom$1 $2, $3, $4, $5;", guard(vectors.isActive()), instruction, output(old),
+  if (op.optionalOperand(3)) e.ptx.assign(old, constant(old.width, 0));
+  e.ptx.effect("$0atom$1 $2, $3, $4, $5;", guard(vectors.runsAt(start)), instruction, output(old),
                vectors.addressAt(start), operand(1), operand(2));
   return {isHalf ? e.packer.fromHalf(old) : old};
 }
@@ -128,7 +129,7 @@ void emitLoad(Emitter& e, const Op& op) {
     const Regs words = vectors.resultAt(start, op.optionalOperand(2));
     const Arg args[] = {guard(vectors.runsAt(start)), policyOf(op), accessType(words, vectors.bytes()),
                         output(oneOrVector(words)), vectors.addressAt(start)};
-    e.ptx.emit("$0ld$1$2 $3, $4;", args, !isRemovable(op));
+    if (!vectors.maskAt(start).is(0)) e.ptx.emit("$0ld$1$2 $3, $4;", args, !isRemovable(op));
     vectors.unpackInto(result, start, words);
   }
   e.bind(op.result(), result);
@@ -137,6 +138,7 @@ void emitLoad(Emitter& e, const Op& op) {
 void emitStore(Emitter& e, const Op& op) {
   const Vectors vectors(e, op, op.operand(0), op.optionalOperand(2));
   for (const uint32_t start : vectors.starts()) {
+    if (vectors.maskAt(start).is(0)) continue;
     const Regs words = vectors.wordsAt(start, op.operand(1));
     e.ptx.effect("$0st$1$2 $3, $4;", guard(vectors.runsAt(start)), policyOf(op), accessType(words, vectors.bytes()),
                  vectors.addressAt(start), oneOrVector(words));
@@ -144,7 +146,7 @@ void emitStore(Emitter& e, const Op& op) {
 }
 
 void emitAtomic(Emitter& e, const Op& op) {
-  const Vectors vectors(e, op, op.operand(0), op.is(Opcode::Atomic) ? op.optionalOperand(2) : nullptr);
+  const Vectors vectors(e, op, op.operand(0), op.optionalOperand(op.is(Opcode::Atomic) ? 2 : 3));
   const std::string& order = op.textAttr("order");
   // `red` returns nothing, so it cannot acquire.
   const bool reduces =
@@ -155,7 +157,11 @@ void emitAtomic(Emitter& e, const Op& op) {
     const std::string instruction =
         format(".$0.$1.global.$2", order, op.textAttr("scope"), atomicOperation(op, vectors.count(), words.size()));
     const Arg runs = guard(vectors.runsAt(start));
-    if (op.is(Opcode::AtomicCas)) {
+    if (isInteger(vectors.dtype()) && bitWidth(vectors.dtype()) < (op.is(Opcode::AtomicCas) ? 16 : 32)) {
+      const int reg = registerOf(e.layoutOf(op.result()), start);
+      const Regs operands{e[op.operand(1)][reg], e[op.operand(op.is(Opcode::AtomicCas) ? 2 : 1)][reg]};
+      result.push_back(updateNarrowInteger(e, op, e[op.operand(0)][reg], vectors.runsAt(start), operands));
+    } else if (op.is(Opcode::AtomicCas)) {
       vectors.unpackInto(result, start, compareAndSwap(e, op, vectors, start, instruction));
     } else if (!hasAtomic(e.target, op)) {
       vectors.unpackInto(result, start, swapUntilDone(e, op, vectors, start));

@@ -9,7 +9,7 @@ using EmitOp = void(Emitter&, const Op&);
 
 EmitOp emitArithmetic;                                                           // arithmetic.cpp
 EmitOp emitCast, emitBitcast;                                                    // casts.cpp
-EmitOp emitArange, emitRearrange;                                                // shapes.cpp
+EmitOp emitArange, emitPaddingTest, emitMove, emitRearrange;                     // shapes.cpp
 EmitOp emitLoad, emitStore, emitAtomic, emitCopyAsync;                           // global_memory.cpp
 EmitOp emitReadShared, emitWriteShared, emitConvert, emitGather, emitHistogram;  // shared_memory.cpp
 EmitOp emitReduce, emitScan;                                                     // reductions.cpp
@@ -26,6 +26,9 @@ Reg mapAddress(Emitter& emitter, int64_t map);
 Reg fullBarrier(Emitter& emitter, const Value* ring);
 
 void emitOp(Emitter& emitter, const Op& op);
+
+// One element's atomic, given what follows its pointer. Returns the old value.
+Reg updateNarrowInteger(Emitter& emitter, const Op& op, Reg pointer, Reg runs, const Regs& operands);
 
 // Rounds to nearest, to any type but an fp8.
 Reg convertNumber(Emitter& emitter, Reg number, DType from, DType to);

@@ -4,6 +4,7 @@
 #include "layout/partials.h"
 #include "ptx/exchange.h"
 #include "ptx/ops.h"
+#include "ptx/padding.h"
 
 namespace tegula::ptx {
 namespace {
@@ -114,7 +115,9 @@ class Reducer : Combiner {
     if (bits == 0) return stage.tuples[registerOf(stage.layout, index)];
     const uint32_t top = std::bit_floor(bits);
     const Tuple low = inRegisters(stage, index, bits ^ top);
-    return combine(low, inRegisters(stage, index | top, bits ^ top));
+    const bool skips =
+        stage.layout == *op.operand(0)->type.layout && isPadding(op, op.operand(0)->type.shape, index | top);
+    return skips ? low : combine(low, inRegisters(stage, index | top, bits ^ top));
   }
 
   Tuple inLanes(Tuple own, const Stage& stage) const {

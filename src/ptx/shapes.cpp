@@ -12,6 +12,24 @@ void emitArange(Emitter& e, const Op& op) {
   e.bind(op.result(), tile);
 }
 
+// A position below a constant. Where all threads would agree, so that a register is wholly padding or wholly not, the
+// answer is a constant too.
+void emitPaddingTest(Emitter& e, const Op& op) {
+  Tile tile;
+  for (const Reg position : e[op.operand(0)]) {
+    const int64_t left = e.scalar(op.operand(1)).offset - position.offset;
+    const bool isKnown = left <= 0 || e.ptx.possibleBits(position.base()) < uint64_t(left);
+    tile.push_back(isKnown ? truth(left > 0) : compare(e.ptx, "lt", false, position.base(), word(left)));
+  }
+  e.bind(op.result(), tile);
+}
+
+void emitMove(Emitter& e, const Op& op) {
+  Tile tile;
+  for (const int64_t reg : op.listAttr("registers")) tile.push_back(e[op.operand(0)][reg]);
+  e.bind(op.result(), tile);
+}
+
 void emitRearrange(Emitter& e, const Op& op) {
   const Layout &from = e.layoutOf(op.operand(0)), &to = e.layoutOf(op.result());
   const IndexMap source = sourceMap(op);

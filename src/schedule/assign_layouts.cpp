@@ -12,6 +12,7 @@
 #include "layout/hardware.h"
 #include "schedule/global_access.h"
 #include "schedule/layout_problem.h"
+#include "schedule/moves.h"
 #include "schedule/passes.h"
 #include "schedule/queries.h"
 #include "schedule/recompute.h"
@@ -107,6 +108,7 @@ class Assigner {
     const auto firstTile = std::ranges::find_if(op.operands(), [](const Value* value) { return value->type.isTile(); });
     if (firstTile == op.operands().end()) return;
     if (op.is(Opcode::CopyOut)) return describeCopyOut(op);
+    if (op.is(Opcode::Move)) return describeMove(op);
     if (op.hasAny(Reads | Writes)) return describeAccess(op);
 
     if (op.is(Opcode::Print)) {
@@ -161,6 +163,16 @@ class Assigner {
     const Port port = problem_.portOf(problem_.addFixed(accumulator));
     use(dot, 2, port, Bond::Loose);
     defineAll(dot, port, Bond::Loose);
+  }
+
+  // Any two layouts will do, but some make it free.
+  void describeMove(Op& move) {
+    const Port source = freePort(move.operand(0)->type), result = freePort(move.type());
+    use(move, 0, source, Bond::Tied);
+    use(move, 1, result, Bond::Tied);
+    defineAll(move, result, Bond::Tied);
+    problem_.link({result.variable, likelySourceMap(move)}, source.variable, move.type().elementBytes(),
+                  frequencyOf(*move.block()));
   }
 
   void describeCopyOut(Op& op) {

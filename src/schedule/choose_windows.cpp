@@ -143,7 +143,8 @@ class WindowChooser {
   // The producer is a few threads that only compute scalars.
   bool producerCanRun(const Op* op) const {
     if (op->is(Opcode::Load)) return op->type().isScalar() && isRemovable(*op) && !isOvertaken(*op, Writes);
-    return op->hasAny(Control) || (op->hasAll(Pure) && op->regions().empty() && !op->is(Opcode::Dot));
+    if (op->is(Opcode::Dot) || op->is(Opcode::Gather) || op->is(Opcode::Move)) return false;
+    return op->hasAny(Control) || (op->hasAll(Pure) && op->regions().empty());
   }
 
   std::string sizeObstacle(const Op& access) const {

@@ -14,8 +14,7 @@ constexpr int kLineBytes = 128;
 constexpr int kIssueCost = 2;
 
 const Value* maskOperand(const Op& op) {
-  if (op.is(Opcode::AtomicCas)) return nullptr;
-  return op.optionalOperand(op.is(Opcode::Load) ? 1 : 2);
+  return op.optionalOperand(op.is(Opcode::Load) ? 1 : op.is(Opcode::AtomicCas) ? 3 : 2);
 }
 
 bool hasVectorForm(const Op& op, DType dtype) {

@@ -39,6 +39,7 @@ struct Schedule {
   void setBox(const Op& window, const Shape& box);
 };
 
+void padExtents(Function& function, Schedule& schedule);
 void fitWarps(Function& function, Schedule& schedule);
 void loadByTma(Function& function, Schedule& schedule);   // choose_windows.cpp
 void storeByTma(Function& function, Schedule& schedule);  // likewise
@@ -48,6 +49,7 @@ void specializeWarps(Function& function, Schedule& schedule);
 void stageStores(Function& function, Schedule& schedule);
 void pipelineLoops(Function& function, Schedule& schedule);
 void assignLayouts(Function& function, Schedule& schedule);
+void placeMoves(Function& function, Schedule& schedule);  // moves.cpp
 void chooseWidths(Function& function, Schedule& schedule);
 void placeDotWaits(Function& function, Schedule& schedule);
 void allocateShared(Function& function, Schedule& schedule);

@@ -108,7 +108,8 @@ class WaitPlacer {
     if (!op || op->is(Opcode::DotAsync)) return !op;
     writers_.insert(op);
     const bool sameWidth = op->is(Opcode::Cast) && op->operand(0)->type.elementBytes() == op->type().elementBytes();
-    if (!op->hasAny(Rearranges) && !op->is(Opcode::Bitcast) && !op->is(Opcode::Hint) && !sameWidth) return false;
+    const bool mayRename = op->hasAny(Rearranges) || op->is(Opcode::Move) || op->hasAttr("padding");
+    if (!mayRename && !op->is(Opcode::Bitcast) && !op->is(Opcode::Hint) && !sameWidth) return false;
     return std::ranges::count_if(op->operands(), [&](const Value* operand) { return markWriters(operand); }) != 0;
   }
 
@@ -141,7 +142,8 @@ class WaitPlacer {
     if (op.is(Opcode::Yield) || isLoop(op) || writers_.contains(&op)) return true;
     if (op.is(Opcode::DotAsync)) {
       if (!startsFromZero(op) && !worksInPlace(op)) return true;
-      const bool sameShape = op.operand(0)->type.elementBytes() == dot.dot->operand(0)->type.elementBytes();
+      const bool sameShape = op.operand(0)->type.elementBytes() == dot.dot->operand(0)->type.elementBytes() &&
+                             op.listAttr("extents") == dot.dot->listAttr("extents");
       return op.operand(0) == dot.result || (op.operand(2) == dot.result && !sameShape);
     }
     return std::ranges::any_of(withNested(op), [&](const Op* inner) {

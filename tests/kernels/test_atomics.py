@@ -5,7 +5,27 @@ import numpy as np
 import tegula
 import tegula.language as tl
 
-from .arrays import bf16, blank, check, f16, f32, f64, i16, i32, i64, is_float, u32, u64, varied, whole, wide
+from .arrays import (
+    bf16,
+    blank,
+    check,
+    f8e5,
+    f16,
+    f32,
+    f64,
+    i8,
+    i16,
+    i32,
+    i64,
+    is_float,
+    u8,
+    u16,
+    u32,
+    u64,
+    varied,
+    whole,
+    wide,
+)
 from .cases import WARPS, cases
 from .tiles import dense, read, write
 
@@ -19,11 +39,9 @@ REFERENCES = {
     "xor": np.bitwise_xor,
     "xchg": lambda old, new: new,
 }
-KINDS = [(kind, dtype) for kind in REFERENCES for dtype in WORDS]
-KINDS += [(kind, dtype) for kind in ("add", "min", "max", "xchg") for dtype in (f32, f64)] + [
-    ("add", f16),
-    ("add", bf16),
-]
+KINDS = [(kind, dtype) for kind in REFERENCES for dtype in [*WORDS, i8, u8, i16, u16]]
+KINDS += [(kind, dtype) for kind in ("add", "min", "max", "xchg") for dtype in (f16, bf16, f32, f64)]
+KINDS += [("xchg", f8e5), ("or", np.bool_), ("xor", np.bool_), ("min", np.bool_)]
 ORDERS, SCOPES = ["relaxed", "acquire", "release", "acq_rel"], ["cta", "gpu", "sys"]
 
 
@@ -53,7 +71,8 @@ def update(Cells, Values, Mask, Old, SHAPE: tl.constexpr, KIND: tl.constexpr, OR
 
 @cases(48, kind__dtype=KINDS, shape=[(1,), (8,), (1024,), (16, 16)], order=ORDERS, scope=SCOPES, num_warps=WARPS)
 def test_each_element_is_updated_once(kind, dtype, shape, order, scope, num_warps):
-    cells, values, mask = varied(shape, dtype), varied(shape, dtype), whole(shape, np.bool_, 0, 3)
+    cells, values = (whole(shape, dtype, 0, 1) if dtype == np.bool_ else varied(shape, dtype) for _ in range(2))
+    mask = whole(shape, np.bool_, 0, 3)
     mask.flat[0] = True
     before, old = cells.copy(), blank(shape, dtype)
     update[(1,)](cells, values, mask, old, shape, kind, order, scope, num_warps=num_warps)
@@ -68,7 +87,9 @@ def accumulate(Cells, Index, Values, N: tl.constexpr, KIND: tl.constexpr):
 
 
 @cases(
-    kind__dtype=[pair for pair in KINDS if pair[0] != "xchg" and pair[1] not in (u32, i64)], n=[4, 64], num_warps=WARPS
+    kind__dtype=[pair for pair in KINDS if pair[0] != "xchg" and pair[1] not in (u32, i64, u16, np.bool_)],
+    n=[4, 64],
+    num_warps=WARPS,
 )
 def test_colliding_updates_all_count(kind, dtype, n, num_warps):
     values = whole(4 * n, dtype, -1, 1) if is_float(dtype) and kind == "add" else varied(4 * n, dtype)
@@ -79,6 +100,20 @@ def test_colliding_updates_all_count(kind, dtype, n, num_warps):
     accumulate[(4,)](cells, index, values, n, kind, num_warps=num_warps)
     REFERENCES[kind].at(want, index, values)
     check(cells, want)
+
+
+@tegula.jit
+def swap_bytes(Cells, Old):
+    cells = dense(Cells, (4,))
+    write(Old, tl.atomic_cas(cells, tl.full((4,), -1, tl.int8), tl.arange(5, 9).to(tl.int8)))
+    tl.atomic_add(cells, 127)
+
+
+def test_an_atomic_on_a_byte_leaves_its_neighbour_alone_even_beyond_the_array():
+    memory, old = bytearray([1, 255, 2, 255, 255, 3]), blank(4, i8)
+    swap_bytes[(1,)](np.frombuffer(memoryview(memory)[1:5], i8), old)
+    check(old, [-1, 2, -1, -1])
+    assert list(memory) == [1, 132, 129, 134, 135, 3]
 
 
 @tegula.jit

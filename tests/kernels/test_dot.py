@@ -7,7 +7,26 @@ import numpy as np
 import tegula
 import tegula.language as tl
 
-from .arrays import bf16, blank, check, f8e4, f8e5, f16, f32, f64, i8, i32, normal, stored, strides, u32, whole, wide
+from .arrays import (
+    any_bits,
+    bf16,
+    blank,
+    check,
+    f8e4,
+    f8e5,
+    f16,
+    f32,
+    f64,
+    i8,
+    i32,
+    normal,
+    stored,
+    strides,
+    u8,
+    u32,
+    whole,
+    wide,
+)
 from .cases import WARPS, cases
 from .tiles import dense, read, strided, write, write_rows
 
@@ -21,6 +40,13 @@ KINDS = {
     "e4m3_e5m2": (f8e4, f8e5, f32, None),
     "e5m2_e4m3_to_f16": (f8e5, f8e4, f16, None),
     "int8": (i8, i8, i32, None),
+    "uint8": (u8, u8, i32, None),
+    "int8_uint8": (i8, u8, i32, None),
+    "uint8_f16": (u8, f16, f32, None),
+    "e4m3_int8": (f8e4, i8, f32, None),
+    "bf16_e5m2_to_bf16": (bf16, f8e5, bf16, None),
+    "f16_bf16": (f16, bf16, f32, "ieee"),
+    "f32_f16": (f32, f16, f32, "ieee"),
     "tf32": (f32, f32, f32, "tf32"),
     "ieee": (f32, f32, f32, "ieee"),
     "f64": (f64, f64, f64, None),
@@ -341,3 +367,14 @@ def test_a_scaled_product_in_a_loop(size, num_warps):
     kernel[(1,)](codes[..., ::2] | codes[..., 1::2] << 4, a_scale, b, b_scale, c, 3, m, n, num_warps=num_warps)
     a_factor, b_factor = (2.0 ** (wide(scale) - 127).repeat(32, 2) for scale in (a_scale, b_scale))
     check(c, ((a * a_factor) @ (wide(b) * b_factor.swapaxes(1, 2))).sum(0))
+
+
+@cases(dtypes=[(u8, u8), (u8, i8), (i8, u8)], size=[(64, 64, 64), (16, 8, 32), (4, 4, 4)])
+def test_bytes_keep_their_signedness(dtypes, size):
+    a, b = any_bits((size[0], size[2]), dtypes[0]), any_bits((size[2], size[1]), dtypes[1])
+    check(run_product(a, b, np.zeros(size[:2], i32)), wide(a) @ wide(b))
+
+
+def test_fp16_by_bf16_loses_neither_range_nor_precision():
+    a, b = np.diag(np.full(16, 1 + 2.0**-10)).astype(f16), np.full((16, 16), 2.0**100, bf16)
+    check(run_product(a, b, np.zeros((16, 16), f32)), wide(a) @ wide(b))

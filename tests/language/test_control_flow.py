@@ -178,3 +178,38 @@ def test_a_loop_carries_only_what_changes():
     text = build_kernel(kernel, [Runtime("*fp32"), Runtime("i32"), One()]).ir.text(False)
     (head,) = (line for line in text.splitlines() if " for " in line)
     assert head.count(": i32") == 2 and head.count(":") == 2  # the index and one offset
+
+
+@tegula.jit
+def first_above(x, limit):
+    for i in range(x.shape[0]):
+        if x[i] > limit:
+            return x[i]
+    return -1
+
+
+@tegula.jit
+def widening(X, Out, n, step):
+    i = tl.arange(0, 8)
+    total, at, offset, pair = 0, X, 2**31 - 1, (0, 0)
+    for _ in range(n):
+        total += tl.load(at + i)
+        offset, pair = offset + step, (pair[1], total)
+        at += 8
+    if n > 2:
+        extra = n
+    else:
+        extra = 0.5 * i
+    tl.store(Out + i, total + extra)
+    tl.store(Out + 8 + i, pair[0])
+    tl.store(Out + 16, offset)
+    tl.store(Out + 17, first_above(tl.load(X + i), n * 3))
+
+
+@pytest.mark.parametrize("n", [0, 2, 3])
+def test_types_promote_where_paths_meet(device, n):
+    x, out = np.arange(24, dtype=np.float32).reshape(3, 8) + 0.25, np.zeros(18)
+    widening[(1,)](x, out, n, 2**33)
+    extra, above = n if n > 2 else 0.5 * np.arange(8), n * 3 + 0.25 if n < 3 else -1
+    want = [*x[:n].sum(0) + extra, *x[: max(n - 1, 0)].sum(0), 2**31 - 1 + n * 2**33, above]
+    assert out.tolist() == want

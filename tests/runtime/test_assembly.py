@@ -50,6 +50,8 @@ ROWS = {
     "persistent": (kernels.matmul_persistent, [BF16] * 3 + [4096] * 3, PERSISTENT),
     "d64": (kernels.attention, [F16] * 4 + [F32, 4096, 0.125, 64, False], ATTENTION),
     "d128": (kernels.attention, [F16] * 4 + [F32, 4096, 0.088, 128, False], ATTENTION),
+    "d96": (kernels.attention, [F16] * 4 + [F32, 4096, 0.102, 96, False], ATTENTION[::2]),
+    "odd": (kernels.matmul, product(BF16, BF16, 4096, 4096, 4096), [(128, 192, 64, 8, 4)]),
     "causal": (kernels.attention, [F16] * 4 + [F32, 4096, 0.088, 128, True], ATTENTION),
     "descriptors": (kernels.attention_descriptors, [*views(128, 128, 128, 128), 4096, 0.088, 128], ATTENTION[:1]),
     "grad-kv": (

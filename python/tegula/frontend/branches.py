@@ -18,7 +18,7 @@ from typing import Any
 from tegula.frontend.context import Misuse, describe
 from tegula.frontend.expressions import Evaluator
 from tegula.frontend.frames import EXIT, LIVE, ONLY_LIVE, RESULT, RETURN, Names, OpenBranch, Path, Undefined
-from tegula.frontend.values import are_same_leaf, can_be_dynamic, can_merge, leaves, rebuild
+from tegula.frontend.values import are_same_leaf, can_merge, leaves, rebuild
 from tegula.language.tensors import tensor
 
 _ABSENT = Undefined("is assigned in only one arm of a run-time `if`", "give it a value before the `if`")
@@ -115,13 +115,9 @@ class Branches(Evaluator):
                 return _UNUSED
         return path.names.get(name, _ABSENT)
 
-    def type_of(self, leaf: Any) -> Any:
-        if isinstance(leaf, tensor):
-            return leaf.type
-        return self.builder.tensor(leaf).type if can_be_dynamic(leaf) else None
-
-    def have_same_types(self, a: Any, b: Any) -> bool:
-        return all(self.type_of(x) == self.type_of(y) for x, y in zip(leaves(a), leaves(b), strict=True))
+    def have_common_types(self, a: Any, b: Any) -> bool:
+        pairs = zip(leaves(a), leaves(b), strict=True)
+        return all(are_same_leaf(x, y) or self.builder.merged_dtype(x, y) for x, y in pairs)
 
     def merge(self, then: Path, otherwise: Path, before: Names) -> Path:
         """Ends the open `if`."""
@@ -140,7 +136,7 @@ class Branches(Evaluator):
                 names[name] = old
             elif type(a) is Undefined or type(b) is Undefined:
                 names[name] = a if type(a) is Undefined else b
-            elif a is _UNUSED or b is _UNUSED or (can_merge(a, b) and (not is_new or self.have_same_types(a, b))):
+            elif a is _UNUSED or b is _UNUSED or (can_merge(a, b) and (not is_new or self.have_common_types(a, b))):
                 makers[name] = merge.add(label_of(name), a, b)
             elif name != RESULT:
                 names[name] = Undefined(

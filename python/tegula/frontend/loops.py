@@ -1,8 +1,8 @@
 """Loops: unrolled ones, and those that run on the device.
 
 What a run-time loop carries is known only once its body has been built, since a branch that is never compiled changes
-nothing. So the body is built on the guess that constants stay as they are and that nothing leaves early, and again
-if it shows otherwise. A `for` that can be left early becomes a `while`.
+nothing. So the body is built on the guess that constants and types stay as they are and that nothing leaves early,
+and again if it shows otherwise. A `for` that can be left early becomes a `while`.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from tegula.frontend.values import are_same_leaf, can_merge, leaves, map_leaves,
 from tegula.language import ranges
 from tegula.language.constants import normalize
 from tegula.language.tensors import tensor
-from tegula.language.types import get_int_dtype, int1
+from tegula.language.types import BY_IR_NAME, dtype, get_int_dtype, int1
 
 MAX_UNROLLED_ITERATIONS = 1 << 16  # in one kernel
 
@@ -190,9 +190,15 @@ class Loops(Branches):
             after = {**at_start, **frame.names}
             needed = [EXIT] * (frame.exits != ONLY_LIVE) + [RESULT] * (RETURN in frame.exits)
             missing = [name for name in needed if name not in carried.initial]
-            if not carried.revise(after) and not missing:
+            is_revised = carried.revise(after)
+            widenings = self.widenings(carried, after)
+            if not (is_revised or missing or widenings):
                 break
             self.builder.abandon_loop()
+            for (name, i), (element, shape) in widenings.items():
+                parts = leaves(carried.initial[name])
+                parts[i] = self.builder.broadcast_to(self.builder.cast(parts[i], element, None), shape)
+                carried.initial[name] = rebuild(carried.initial[name], iter(parts))
             self.carry_exit(node, bounds, carried, {name: after[name] for name in missing})
 
         results = self.builder.end_loop(carried.pick(after), [label_of(name) for name, _ in carried.slots])
@@ -205,6 +211,16 @@ class Loops(Branches):
             names[EXIT] = min(exits)
         frame.path, frame.outliving = Path(names, exits), outliving
         return self.finish_loop(node)
+
+    def widenings(self, carried: _Carried, after: Names) -> dict[tuple[str, int], tuple[dtype, tuple[int, ...]]]:
+        """The dtype and shape of each carried value that has to start out wider, to hold what the body makes of it."""
+        found = {}
+        for slot, old, new in zip(carried.slots, carried.pick(carried.initial), carried.pick(after), strict=True):
+            merged, old_shape = self.builder.merged_dtype(old, new), getattr(old, "shape", ())
+            shape = old_shape or getattr(new, "shape", ())
+            if merged and (merged, shape) != (self.builder.merged_dtype(old, old), old_shape):
+                found[slot] = BY_IR_NAME[merged], shape
+        return found
 
     def carry_exit(self, node: Loop, bounds: ranges.range | None, carried: _Carried, missing: Names) -> None:
         def placeholder(leaf: Any) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tegula.frontend.context import builder
+from tegula.frontend.context import builder, describe
 from tegula.language import types
 from tegula.language.constants import Constexpr
 from tegula.language.tensors import as_tuple, builtin, library, method, require, spread, tensor
@@ -24,7 +24,7 @@ def num_programs(axis: int) -> Any:
 
 @builtin
 def arange(start: int, end: int) -> Any:
-    """The int32 block `start, start + 1, ..., end - 1`. Its length must be a power of 2."""
+    """The int32 block `start, start + 1, ..., end - 1`."""
     return builder().arange(start, end)
 
 
@@ -163,13 +163,10 @@ def interleave(a: Any, b: Any) -> Any:
     return reshape(pairs, pairs.shape[:-2] + (2 * pairs.shape[-2],))
 
 
-@library
-def cat(input: Any, other: Any, can_reorder: bool = False) -> Any:
-    """`input` followed by `other` along the first axis. Both have one shape and dtype. The order is always kept."""
-    require(input.shape == other.shape != (), f"tl.cat needs two blocks of one shape, not {input!s} and {other!s}")
-    RANK: Constexpr = len(input.shape)
-    stacked = permute(join(input, other), RANK, *range(RANK))
-    return reshape(stacked, (2 * input.shape[0], *input.shape[1:]))
+@builtin
+def cat(input: Any, other: Any, can_reorder: bool = False, dim: int = 0) -> Any:
+    """`input` followed by `other` along `dim`. They agree in dtype and on the other axes. The order is always kept."""
+    return builder().concat(input, other, dim)
 
 
 @builtin
@@ -188,3 +185,21 @@ def flip(x: Any, dim: int | None = None) -> Any:
     AXIS: Constexpr = -1 if dim is None else dim
     positions = positions_along(x, AXIS, "flip")
     return gather(x, broadcast_to(x.shape[AXIS] - 1 - positions, x.shape), AXIS)
+
+
+@method
+@builtin
+def roll(x: Any, shift: Any, dim: int | None = None) -> Any:
+    """Moves each element `shift` places up along `dim`, by default the last axis. Those that pass the end come first.
+
+    `shift` may be negative, and may be a run-time integer scalar.
+    """
+    axis = -1 if dim is None else dim
+    positions = positions_along(x, axis, "roll")
+    length = x.shape[axis]
+    if isinstance(shift, int):
+        return builder().slice(x, axis, -shift % length, 1, length)
+    is_integer = isinstance(shift, tensor) and shift.dtype.is_int() and not shift.shape
+    require(is_integer, f"tl.roll shifts by an integer scalar, not by {describe(shift)}")
+    wide = shift if shift.dtype.primitive_bitwidth >= 32 else shift.to(types.int32)
+    return gather(x, broadcast_to((positions + length - (wide % length).to(types.int32)) % length, x.shape), axis)

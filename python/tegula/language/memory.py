@@ -74,20 +74,20 @@ atomic_add = _atomic(
     "add",
     """Adds `val` to memory atomically where `mask` is true, and returns the old value.
 
-    It takes types of 32 and 64 bits, fp16 and bf16. `sem` is "acq_rel" (the default), "acquire", "release" or
-    "relaxed", and `scope` is "gpu" (the default), "cta" or "sys".
+    It takes every type but int1 and fp8; on a GPU, integers of 8 and 16 bits take a loop. `sem` is "acq_rel" (the
+    default), "acquire", "release" or "relaxed", and `scope` is "gpu" (the default), "cta" or "sys".
     """,
 )
-atomic_max = _atomic("max", "As `atomic_add`, but keeps the larger value; 32 and 64 bits. -0.0 is below 0.0.")
-atomic_min = _atomic("min", "As `atomic_add`, but keeps the smaller value; 32 and 64 bits. -0.0 is below 0.0.")
-atomic_and = _atomic("and", "As `atomic_add`, with `&`; integers of 32 and 64 bits.")
-atomic_or = _atomic("or", "As `atomic_add`, with `|`; integers of 32 and 64 bits.")
-atomic_xor = _atomic("xor", "As `atomic_add`, with `^`; integers of 32 and 64 bits.")
-atomic_xchg = _atomic("xchg", "As `atomic_add`, but replaces the value; 32 and 64 bits.")
+atomic_max = _atomic("max", "As `atomic_add`, but keeps the larger value; int1 too. -0.0 is below 0.0.")
+atomic_min = _atomic("min", "As `atomic_add`, but keeps the smaller value; int1 too. -0.0 is below 0.0.")
+atomic_and = _atomic("and", "As `atomic_add`, with `&`; integers and int1.")
+atomic_or = _atomic("or", "As `atomic_add`, with `|`; integers and int1.")
+atomic_xor = _atomic("xor", "As `atomic_add`, with `^`; integers and int1.")
+atomic_xchg = _atomic("xchg", "As `atomic_add`, but replaces the value; every type.")
 
 
 @method
 @builtin
 def atomic_cas(pointer: Any, cmp: Any, val: Any, sem: str | None = None, scope: str | None = None) -> Any:
-    """Writes `val` where memory holds the bits of `cmp`, and returns the old value; 16, 32 and 64 bits."""
+    """Writes `val` where memory holds the bits of `cmp`, and returns the old value; every type."""
     return builder().atomic_cas(pointer, cmp, val, sem, scope)

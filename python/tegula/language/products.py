@@ -27,8 +27,9 @@ def dot(
 ) -> Any:
     """The matrix product of `[..., M, K]` and `[..., K, N]`, added to `acc` if that is given.
 
-    Both sides have one dtype, though the kinds of fp8 may mix. int8 gives int32, fp64 gives fp64, fp32 and bf16 give
-    fp32, and fp16 and fp8 give `out_dtype`: fp32 or fp16.
+    Each side is a float, int8 or uint8. Two integers give int32, and the kinds of fp8 mix as they are; other sides that
+    differ meet in the narrowest float that holds both. fp64 gives fp64, fp32 and bf16 give fp32, and fp16 and fp8 give
+    `out_dtype`: fp32 or fp16. With `out_dtype` or `acc` of bf16, an fp32 result is rounded to that once.
 
     `input_precision` matters for fp32. "tf32", the default, drops the low 13 bits of each operand. "ieee" keeps them
     all, and `allow_tf32=False` means the same. "tf32x3", "bf16x3" and "bf16x6" come near it with that many products.

@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from tegula.language.blocks import positions_along, reshape
+from tegula.frontend.context import builder
+from tegula.language.blocks import cat, full, positions_along, reshape
 from tegula.language.constants import Constexpr
 from tegula.language.elementwise import where
 from tegula.language.ranges import static_range
 from tegula.language.reductions import max, xor_sum
-from tegula.language.tensors import library, method, require
+from tegula.language.tensors import builtin, library, method, require
 from tegula.language.types import get_int_dtype
 
 
@@ -45,35 +46,77 @@ def _merge_runs(x: Any, axis: int, length: int, descending: bool, name: str) -> 
     return x
 
 
+def _is_power_of_2(n: int) -> bool:
+    return n & (n - 1) == 0
+
+
+@builtin
+def _first(x: Any, count: int, axis: int) -> Any:
+    return builder().slice(x, axis, 0, 1, count)
+
+
+@builtin
+def _padded(x: Any, axis: int, with_least: bool) -> Any:
+    """Lengthened to a power of 2, with elements that sort to one end."""
+    dtype, length = x.dtype, x.shape[axis]
+    if _is_power_of_2(length):
+        return x
+    if dtype.is_floating():
+        extreme = -math.inf if with_least else math.inf
+    else:
+        extreme = dtype.get_int_min_value() if with_least else dtype.get_int_max_value()
+    shape = list(x.shape)
+    shape[axis] = (1 << length.bit_length()) - length
+    return cat(x, full(shape, extreme, dtype), dim=axis)
+
+
+@library
+def _flip_negatives(bits: Any) -> Any:
+    """Between the bits of floats and signed integers that have their order, either way."""
+    return where(bits < 0, bits ^ bits.dtype.get_int_max_value(), bits)
+
+
 @method
 @library
 def sort(x: Any, dim: int | None = None, descending: bool = False) -> Any:
     """Sorts along `dim`, by default the last axis. With NaN among the elements, the order is unspecified."""
     AXIS: Constexpr = -1 if dim is None else dim
-    for level in static_range(_log2(positions_along(x, AXIS, "sort").numel)):
-        x = _merge_runs(x, AXIS, 2 << level, descending, "sort")
-    return x
+    LENGTH: Constexpr = positions_along(x, AXIS, "sort").numel
+    if _is_power_of_2(LENGTH):
+        for level in static_range(_log2(LENGTH)):
+            x = _merge_runs(x, AXIS, 2 << level, descending, "sort")
+        return x
+    if not x.dtype.is_floating():
+        return _first(sort(_padded(x, AXIS, descending), AXIS, descending), LENGTH, AXIS)
+    # As a float, a NaN could end up behind the padding, and be lost.
+    keys = _flip_negatives(x.to(get_int_dtype(x.dtype.primitive_bitwidth, True), bitcast=True))
+    return _flip_negatives(sort(keys, AXIS, descending)).to(x.dtype, bitcast=True)
 
 
 @library
 def bitonic_merge(x: Any, dim: int | None = None, descending: bool = False) -> Any:
     """As `sort`, but quicker, for rows that first rise and then fall, or the other way round."""
     AXIS: Constexpr = -1 if dim is None else dim
-    return _merge_runs(x, AXIS, positions_along(x, AXIS, "bitonic_merge").numel, descending, "bitonic_merge")
+    LENGTH: Constexpr = positions_along(x, AXIS, "bitonic_merge").numel
+    if not _is_power_of_2(LENGTH):
+        return sort(x, AXIS, descending)
+    return _merge_runs(x, AXIS, LENGTH, descending, "bitonic_merge")
 
 
 @library
 def topk(x: Any, k: int, dim: int | None = None) -> Any:
     """The `k` largest elements along `dim`, by default the last axis, in descending order.
 
-    `k` is a power of 2. If it is below the length, the dtype widens as in `max`.
+    If `k` is below the length, the dtype widens as in `max`.
     """
     LENGTH: Constexpr = positions_along(x, -1 if dim is None else dim, "topk").numel
     AXIS: Constexpr = (-1 if dim is None else dim) % len(x.shape)
-    require(
-        isinstance(k, int) and 1 <= k <= LENGTH and k & (k - 1) == 0,
-        f"tl.topk needs a constant k that is a power of 2 from 1 to {LENGTH}, not {k!s}",
-    )
+    require(isinstance(k, int) and 1 <= k <= LENGTH, f"tl.topk needs a constant k from 1 to {LENGTH}, not {k!s}")
+    if k == LENGTH and not _is_power_of_2(k):
+        return sort(x, AXIS, True)
+    if not (_is_power_of_2(k) and _is_power_of_2(LENGTH)):
+        widened = max(x[None], 0)
+        return _first(topk(_padded(widened, AXIS, True), 1 << (k - 1).bit_length(), AXIS), k, AXIS)
     for level in static_range(_log2(k)):
         x = _merge_runs(x, AXIS, 2 << level, True, "topk")
     # Of a falling run and a rising one, the larger of each pair are the k largest, and are bitonic.

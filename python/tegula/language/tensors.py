@@ -31,7 +31,12 @@ class tensor(_core.Tensor):
     """A run-time value: a scalar, or a block of numbers or pointers.
 
     It has `dtype`, `shape` (empty for a scalar), `numel`, `type` and `T`, and Python's operators work on each element.
-    Indexing with `None` adds an axis, as in `x[:, None]`. Most functions that take a tensor first are also methods.
+    Most functions that take a tensor first are also methods.
+
+    Indexing is as in NumPy: `x[:, None]` adds an axis, `x[3]` and `x[..., -1]` take one away, and `x[:, :32]`,
+    `x[1::2]` and `x[::-1]` are slices. A slice has constant bounds and is not empty. An index may also be a run-time
+    integer scalar, which gives any value if it is out of range. On a GPU, a constant index or a slice costs nothing
+    where its elements stay in their threads, as groups of 8 columns of a product do if each warp has whole rows.
     """
 
     __slots__ = ()
@@ -106,22 +111,9 @@ class tensor(_core.Tensor):
         return builder().logical("|", self, other)
 
     def __getitem__(self, index: Any) -> Any:
-        items = list(index) if isinstance(index, tuple) else [index]
-        for item in items:
-            is_whole = isinstance(item, slice) and all(part is None for part in (item.start, item.stop, item.step))
-            if not (item is None or item is ... or is_whole):
-                advice = "pick elements with tl.where and a reduction, tl.split or tl.gather"
-                raise Misuse(
-                    f"a tensor can be indexed only with `:`, `...` and None, not with {describe(item)}", advice
-                )
-        spare = len(self.shape) - sum(isinstance(item, slice) for item in items)
-        if ... in items:
-            items[items.index(...) : items.index(...) + 1] = [slice(None)] * spare
-        shape = list(self.shape)
-        for axis, item in enumerate(items):
-            if item is None:
-                shape.insert(axis, 1)
-        return builder().reshape(self, shape)
+        from tegula.language.indexing import subscript
+
+        return subscript(self, list(index) if isinstance(index, tuple) else [index])
 
     def __bool__(self) -> NoReturn:
         raise Misuse(f"the truth of {describe(self)} is not known at compile time")

@@ -35,7 +35,7 @@ def checked_base(operation: str, base: Any, block_shape: Any) -> tuple[Any, tupl
     for extent in as_tuple(block_shape):
         if not isinstance(extent, int):
             reject("a block shape of compile-time integers", extent)
-        require(extent > 0 and extent & (extent - 1) == 0, f"{operation}: the extent {extent} is not a power of 2")
+        require(extent > 0, f"{operation}: the extent {extent} is not positive")
     return base.to(pointer_type(int8)) if base.dtype.element_ty == int1 else base, as_tuple(block_shape)
 
 

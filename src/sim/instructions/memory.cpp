@@ -136,6 +136,25 @@ Action store(Decoder& d) {
   });
 }
 
+// An atomic on a byte has to swap a pair. Where the other byte lies outside every array and is to stay as it is, this
+// swaps the one alone, and gives what the pair would have held if the other was as expected.
+std::optional<U> swapByteAtEdge(Warp& warp, int lane, uint64_t address, U expected, U replacement) {
+  for (const int own : {0, 1}) {
+    const U other = 0xFF00 >> 8 * own;
+    GlobalMemory& memory = warp.device.memory;
+    if (address % 2 != 0 || ((expected ^ replacement) & other) != 0 || memory.allows(address + 1 - own, 1, true) ||
+        !memory.allows(address + own, 1, true)) {
+      continue;
+    }
+    const Place place = warp.locate(lane, Space::Global, address + own, 1, Use::Update);
+    const std::byte old = *place.data,
+                    next = old == std::byte(expected >> 8 * own) ? std::byte(replacement >> 8 * own) : old;
+    warp.store(place, &next, 1, warp.accessBy(lane, Use::Update, Via::Strong));
+    return (expected & other) | U(old) << 8 * own;
+  }
+  return std::nullopt;
+}
+
 Action atomic(Decoder& d, bool returns) {
   const Transfer transfer(d, true);
   const AtomicOperation operation = takeAtomicOperation(d);
@@ -148,6 +167,13 @@ Action atomic(Decoder& d, bool returns) {
     if (returns) yieldIfPolling(warp, warp.addressOf(address, firstLane(lanes)), transfer.space);
     Traffic traffic(transfer.bytes);
     for (const int lane : EachLane{lanes}) {
+      if (operation == AtomicOperation::CompareAndSwap && transfer.bytes == 2 && transfer.space == Space::Global) {
+        const U expected = warp.value(sources[0])[lane], next = warp.value(replacement)[lane];
+        if (const auto old = swapByteAtEdge(warp, lane, warp.addressOf(address, lane), expected, next)) {
+          warp.row(results[0])[lane] = *old;
+          continue;
+        }
+      }
       const Place place = warp.locate(lane, transfer.space, warp.addressOf(address, lane), transfer.bytes, Use::Update);
       // Only in global memory do f32 atomics flush subnormals.
       const FloatMode mode{.type = transfer.type, .flush = transfer.type.kind == Type::Kind::F32 && !place.block};

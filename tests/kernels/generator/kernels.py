@@ -8,7 +8,7 @@ import itertools
 import math
 
 from .accesses import Access, Origin, new_matrix, origin_at
-from .source import BF16, BOOL, F8E4, F8E5, F16, F32, F64, I8, I16, I32, I64, Scalar, Scope, Source, Tile
+from .source import BF16, BOOL, F8E4, F8E5, F16, F32, F64, I8, I16, I32, I64, Scalar, Scope, Source, Tile, padded_size
 
 MOST_OPERAND_BYTES = 128 << 10  # so that one stage of everything fits in shared memory
 MOST_SUMS_PER_THREAD = 192
@@ -33,9 +33,17 @@ class Writer(Source):
             self.grid, self.m, self.n, self.k = self.pick(*CROWDED_GRIDS), 64, self.pick(16, 32), 16
         if self.dtype.bytes == 1:
             self.n, self.k = max(self.n, 32), max(self.k, 32)
+        self.is_ragged = self.chance(0.35)
+        self.m, self.n, self.k = map(self.extent, (self.m, self.n, self.k))
         self.sums, self.carried, self.vectors, self.inputs, self.outputs = [], [], [], [], []
         self.operand_bytes = self.work = self.dots = 0
         self.runs = math.prod(self.grid)  # at most, of the statement being written
+
+    def extent(self, power):
+        """In some kernels, one that is only padded to this power of two."""
+        if not self.is_ragged or power < 8 or self.chance(0.3):
+            return power
+        return self.pick(power * 3 // 4, power * 3 // 4, power * 5 // 8, power - self.rng.randrange(power // 2))
 
     def write(self):
         self.identify_program()
@@ -54,7 +62,7 @@ class Writer(Source):
         return self.module(self.grid, num_warps=self.num_warps, num_stages=self.pick(1, 2, 2, 3, 3, 3, 4, 5))
 
     def is_reasonable(self):
-        sums = sum(math.prod(tile.shape) for tile in self.sums) / (32 * self.num_warps)
+        sums = sum(padded_size(tile.shape) for tile in self.sums) / (32 * self.num_warps)
         return self.operand_bytes <= MOST_OPERAND_BYTES and sums <= MOST_SUMS_PER_THREAD and self.work <= MOST_WORK
 
     def identify_program(self):
@@ -177,7 +185,7 @@ class Writer(Source):
 
     def step(self):
         steps = [self.rescale, self.mix, self.mix, self.exchange, self.store, self.store, self.update, self.add_loaded]
-        steps += [self.add_vector, self.copy_aside] * 3 + [self.hidden_scalar]
+        steps += [self.add_vector, self.copy_aside, self.rearrange] * 3 + [self.hidden_scalar]
         steps += [self.accumulate] * 4 * (self.dots < 3) + [self.attend] * (self.dots < 2)
         steps += [self.branch] * 3 * (len(self.scopes) < 4) + [lambda: self.here.add("tl.debug_barrier()")] * self.odd()
         self.pick(*steps)()
@@ -191,11 +199,12 @@ class Writer(Source):
         b = self.operand((depth, shape[1]), dtype, 0)
         self.dots += 1
         self.work += self.runs * math.prod(shape) * depth
-        self.operand_bytes += sum(shape) * depth * dtype.bytes
+        operand_bytes = sum(padded_size((extent, depth)) for extent in shape) * dtype.bytes
+        self.operand_bytes += operand_bytes
         extra = [start] * (start is not None) + [f"out_dtype={self.wide.text}"] * (self.wide != F32)
         if dtype == F32 and math.prod(shape) * depth <= 1 << 16 and self.odd():
             extra.append(f"input_precision='{self.pick('ieee', 'tf32x3')}'")
-            self.operand_bytes += sum(shape) * depth * dtype.bytes
+            self.operand_bytes += operand_bytes
         return f"tl.dot({', '.join([a.text, b.text, *extra])})"
 
     def operand_type(self, depth):
@@ -255,11 +264,17 @@ class Writer(Source):
             return Tile(self.let("x", f"{self.small(text)}.to({dtype.text})"), shape, dtype)
         if form == "packed":
             word = self.load(shape, self.pick(I8, I32), depth_axis, self.here)
-            self.operand_bytes += math.prod(shape) * word.dtype.bytes
+            self.operand_bytes += padded_size(shape) * word.dtype.bytes
             return Tile(self.let("x", f"({word.text} >> 1 & 3).to({self.wide.text}).to({dtype.text})"), shape, dtype)
         if form == "chained" and self.dots < 2:
             self.dots += 1
             return Tile(self.let("x", f"{self.small(self.product(shape).text)}.to({dtype.text})"), shape, dtype)
+        if self.is_ragged and self.odd(0.5):
+            start = self.pick(0, 16, 32, 5)
+            longer = tuple(n + self.pick(start, 32) * (axis == depth_axis) for axis, n in enumerate(shape))
+            self.operand_bytes += padded_size(longer) * dtype.bytes
+            part = f"[{':, ' * depth_axis}{start}:{start + shape[depth_axis]}]"
+            return Tile(self.let("x", self.load(longer, dtype, depth_axis, self.here).text + part), shape, dtype)
         tile = self.load(shape, dtype, depth_axis, self.here)
         if form == "computed":
             term = self.pick("1", self.load_vector(shape, 1))
@@ -302,6 +317,17 @@ class Writer(Source):
         self.here.add(
             self.pick(f"{first.text}, {second.text} = {second.text}, {first.text}", f"{first.text} = {second.text}")
         )
+
+    def rearrange(self):
+        acc, axis = self.pick(*self.sums), self.pick(0, 1, 1)
+        x, length = acc.text, acc.shape[axis]
+        cut = self.pick(length // 2, 8, self.rng.randrange(1, length)) % length or 1
+        head, tail = (f"{x}[{':, ' * axis}{part}]" for part in (f":{cut}", f"{cut}:"))
+        forms = [f"tl.roll({x}, {cut}, {axis})", f"tl.cat(-{tail}, {head}, dim={axis})"]
+        forms += [f"tl.cat({head}, -{tail}, dim={axis})", f"{x}.T.reshape({acc.shape})"]
+        forms += [f"{x} + {self.small(f'{x}[{cut % acc.shape[0]}]')}"]
+        self.operand_bytes += padded_size(acc.shape) * self.wide.bytes
+        self.here.add(f"{x} = {self.pick(*forms)}")
 
     def mix(self):
         """Adds to a sum something made from any tile in scope."""
@@ -370,16 +396,16 @@ class Writer(Source):
             loaded = self.small(self.own_access(acc.shape, self.wide, self.here, False).load())
         else:
             loaded = f"{self.load(acc.shape, self.dtype, 0, self.here).text}.to({self.wide.text})"
-            self.operand_bytes += math.prod(acc.shape) * self.dtype.bytes
+            self.operand_bytes += padded_size(acc.shape) * self.dtype.bytes
         self.here.add(f"{acc.text} += {loaded}")
 
     def copy_aside(self):
         """Moves a tile whose shape and type have nothing to do with the dots."""
         rows = self.pick(1, 2, 8, 16, 64, 512)
-        shape = (rows, self.pick(*(n for n in (1, 4, 8, 16, 32, 128, 512) if rows * n <= 8192)))
+        shape = self.extent(rows), self.extent(self.pick(*(n for n in (1, 4, 8, 16, 32, 128, 512) if rows * n <= 8192)))
         types = [BOOL, I8, I16, F16, F32, I64]
         x = self.let("x", self.access(shape, self.pick(*types), self.pick(0, 1), self.here, [], None, "In").load())
-        self.operand_bytes += math.prod(shape) * 8
+        self.operand_bytes += padded_size(shape) * 8
         self.own_access(shape, self.pick(*types), self.here, False).store(x)
 
     def stored_type(self):

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import math
 import random
 import re
 from dataclasses import dataclass, field
@@ -49,6 +50,10 @@ class Scope:
 
     def add(self, *lines):
         self.lines += lines
+
+
+def padded_size(shape):
+    return math.prod(1 << (extent - 1).bit_length() for extent in shape)
 
 
 def words(lines):
