@@ -134,11 +134,14 @@ class Checker {
       return b.value(Opcode::Bitcast, {pointer}, {DType::U64, pointer->type.shape});
     };
     Value* address = bits(access.operand(0));
-    Value* holds = b.binary(Opcode::Eq, address, bits(exact_(access.operand(0))));
-    if (Value* mask = access.optionalOperand(access.is(Opcode::Load) ? 1 : access.is(Opcode::AtomicCas) ? 3 : 2)) {
-      holds = b.select(mask, holds, b.constant(holds->type, 1));
-    }
+    Value* isRight = b.binary(Opcode::Eq, address, bits(exact_(access.operand(0))));
+    const size_t index = access.is(Opcode::Load) ? 1 : access.is(Opcode::AtomicCas) ? 3 : 2;
+    Value* mask = access.optionalOperand(index);
+    Value* holds = mask ? b.select(mask, isRight, b.constant(isRight->type, 1)) : isRight;
     b.op(Opcode::Assert, {holds}, {}, {{"message", std::string(kMessage)}});
+    // On a GPU, the thread that writes an element may be ahead of the one that checks it.
+    if (!access.hasAll(Writes)) return;
+    mask ? access.setOperand(index, b.binary(Opcode::And, mask, isRight)) : access.addOperand(isRight);
   }
 
   const std::vector<Op*> ops_;

@@ -1,11 +1,14 @@
 #include "runtime/kernel.h"
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 
 #include "cpu/cpu.h"
 #include "cuda/mirror.h"
 #include "cuda/module.h"
+#include "ir/builder.h"
+#include "opt/check_offsets.h"
 #include "runtime/assertions.h"
 #include "runtime/records.h"
 #include "runtime/reports.h"
@@ -27,6 +30,9 @@ std::string assemblerSetting() {
 }
 
 bool mentions(const std::string& ptx, const char* symbol) { return ptx.find(symbol) != std::string::npos; }
+
+// In a smaller array, an offset that overflows is out of bounds, which cpu and sim report in any case.
+bool exceeds32Bits(const HostStorage& storage) { return storage.end - storage.begin > uint64_t(1) << 31; }
 
 // Runs a step of loading, and gives back the assembler's refusal instead of throwing it.
 std::exception_ptr refusalOf(const std::function<void()>& step) {
@@ -75,6 +81,8 @@ Kernel::Kernel(std::shared_ptr<Function> function, CompileOptions options, Execu
   options_.installation = {places.cacheFolder, setting("NVRTC_PATH"), std::move(places.toolFolders)};
   edits_ = Edits::of(source_->asBuilt(), options_, executor_.target());
   if (std::unique_ptr<Function> edited = edits_ ? edits_->editedTile() : nullptr) source_->replace(std::move(edited));
+  const bool isEdited = source_->isEdited() || (edits_ && edits_->hasEditedProgram());
+  if (executor_.kind != Executor::Kind::Cuda && !isEdited) asBuilt_ = clone(source_->asBuilt());
   if (executor_.kind == Executor::Kind::Cpu) {
     const Function& optimized = source_->optimized(options_);
     if (!cpu::needsSimulator(optimized) && !(edits_ && edits_->hasEditedProgram())) {
@@ -91,6 +99,13 @@ Kernel::~Kernel() = default;
 
 void Kernel::launch(Grid grid, const Arguments& arguments, cuda::Stream stream, const HostHooks& hooks) {
   if (grid[0] == 0 || grid[1] == 0 || grid[2] == 0) return;
+  if (asBuilt_ && std::ranges::any_of(arguments.hostStorages(), exceeds32Bits)) {
+    Kernel& checked = withOffsetChecks();
+    checked.launch(grid, arguments, stream, hooks);
+    const std::lock_guard lock(mutex_);
+    counters_ = checked.lastCounters();
+    return;
+  }
   if (onCpu_) {
     return runOnHost(Variant::Fast, grid, arguments, [&] {
       onCpu_->run(grid, arguments.words(), arguments.hostStorages(), {.poll = hooks.poll, .print = hooks.print});
@@ -115,6 +130,18 @@ void Kernel::launch(Grid grid, const Arguments& arguments, cuda::Stream stream, 
     if (error.kind() == ErrorKind::Driver) Assertions::throwIfAnyFailedOnGpu();
     throw;
   }
+}
+
+Kernel& Kernel::withOffsetChecks() {
+  const std::lock_guard lock(mutex_);
+  if (!withOffsetChecks_) {
+    std::shared_ptr<Function> function = clone(*asBuilt_);
+    checkOffsets(*function, {Opcode::Add, Opcode::Sub, Opcode::Mul, Opcode::Shl});
+    const Places places{options_.installation.toolFolders, options_.installation.cacheFolder, ptxasPath_};
+    withOffsetChecks_ = std::make_unique<Kernel>(std::move(function), options_, executor_, places);
+    withOffsetChecks_->asBuilt_.reset();
+  }
+  return *withOffsetChecks_;
 }
 
 const LaunchPlan& Kernel::planOf(Variant variant) {

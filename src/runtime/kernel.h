@@ -72,6 +72,7 @@ class Kernel {
  private:
   struct Loaded;
 
+  Kernel& withOffsetChecks();
   const LaunchPlan& planOf(Variant variant);
   Variant choose(Grid grid, const Arguments& arguments, std::vector<TensorMapValues>& maps);
   const Loaded& ready(Variant variant);
@@ -93,12 +94,14 @@ class Kernel {
   std::unique_ptr<cpu::Program> onCpu_;
   bool isTraced_;
   std::once_flag traced_[kVariantCount];
+  std::unique_ptr<Function> asBuilt_;  // on cpu and sim, to add checks to
 
   std::mutex mutex_;  // guards what follows; a launch that finds its variant in `ready_` does not take it
   std::unique_ptr<Source> source_;
   std::unique_ptr<Edits> edits_;
   std::unique_ptr<Stages> stages_[kVariantCount];
   std::unique_ptr<Loaded> loaded_[kVariantCount];
+  std::unique_ptr<Kernel> withOffsetChecks_;
   sim::Counters counters_;
 
   std::atomic<const LaunchPlan*> plans_[kVariantCount] = {};
