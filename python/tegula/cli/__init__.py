@@ -13,6 +13,8 @@ import tegula
 
 COMMANDS = {
     "run": "run Python with Tegula as `triton`",
+    "explain": "show what became of each line of a kernel, and what is slow",
+    "profile": "run Python, and time each kernel",
     "compile": "write a kernel's stages, or export it to C",
     "opt": "run passes over IR text",
     "cache": "list, show and prune compiled kernels",

@@ -31,7 +31,7 @@ class Counters(NamedTuple):
     tensor_core_instructions: int
 
 
-def _disassemble(cubin: bytes) -> str:
+def disassemble(cubin: bytes, *flags: str) -> str:
     import shutil
     import subprocess
     import tempfile
@@ -43,7 +43,9 @@ def _disassemble(cubin: bytes) -> str:
     with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
         file.write(cubin)
         file.flush()
-        return subprocess.run([tool, "--print-code", file.name], check=True, capture_output=True, text=True).stdout
+        return subprocess.run(
+            [tool, "--print-code", *flags, file.name], check=True, capture_output=True, text=True
+        ).stdout
 
 
 class _Stages(Mapping[str, Any]):
@@ -59,7 +61,7 @@ class _Stages(Mapping[str, Any]):
 
     def __getitem__(self, stage: str) -> Any:
         if stage == "sass":
-            return _disassemble(self["cubin"])
+            return disassemble(self["cubin"])
         return self._makers[_TRITONS_STAGES.get(stage, stage)]()
 
     def __contains__(self, stage: object) -> bool:

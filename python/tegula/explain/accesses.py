@@ -1,0 +1,137 @@
+"""How each load and store reaches memory, and what holds it back."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from tegula import figures
+from tegula.explain.program import Line, Op, Program, Remark, Value, ops_before
+from tegula.runtime.compiled import Counters
+
+_WIDEST_BYTES = 16
+_SECTOR_BYTES = 32
+_LARGE_TILE = 512  # elements; a smaller one matters only in a loop
+_VERBS = {"load": "loads", "copy_async": "loads", "store": "stores", "atomic": "updates", "atomic_cas": "updates"}
+
+_ALIGN = (
+    "keep the array's start and the strides of its rows multiples of 16 bytes (`:16` in a signature); "
+    "promise it with tl.multiple_of where the compiler cannot see it"
+)
+# By the words of the schedule's reason, the first that matches.
+_TMA_ADVICE = {
+    "mask is not known to end": "pad the rows, so that their length is a multiple of 16 bytes",
+    "16 bytes long": "widen the block along its contiguous axis",
+    "16 bytes": _ALIGN,
+    "contiguous": "give one axis a stride of 1, and do not list that stride in do_not_specialize",
+    "loaded from memory": "sort or gather the rows beforehand, so that a block is one origin plus tl.arange",
+    "tile's values": "compute the address from scalars and tl.arange alone",
+    "mask": "write the mask as bounds on single axes, such as (m < M) & (k < K)",
+    "wrap": "mask the indices in place of wrapping or clamping them",
+    "overflow": "compute the offsets in int64",
+    "evenly spaced": "write the indices as an origin plus tl.arange times a stride",
+    "in order": "write through another argument than the one that is read, and keep barriers out of the kernel",
+    "too small": "use a block of at least 8 rows of 16 bytes",
+    "shared memory": "use smaller blocks",
+    "no room": "use fewer warps",
+    "relaxed": 'pass sem="relaxed"',
+}
+
+
+def _pointers(access: Op) -> Value:
+    return next(operand for operand in access.operands if operand.is_pointer and not operand.slots)
+
+
+def _scalar_text(value: Value) -> str | None:
+    while value.op and (value.op.rearranges or value.op.name in ("cast", "hint")):
+        value = value.op.operands[0]
+    if value.op is None:
+        return f"`{value.name}`"
+    return str(value.op.attrs["bits"]) if value.op.name == "const" else None
+
+
+def _steps(index_ops: list[Op]) -> list[str]:
+    """What the indices are multiplied by."""
+    factors = [operand for op in index_ops if op.name == "mul" for operand in op.operands]
+    shifts = [_scalar_text(op.operands[1]) or "" for op in index_ops if op.name == "shl"]
+    texts = [*map(_scalar_text, factors), *(str(1 << int(shift)) for shift in shifts if shift.isdigit())]
+    return list(dict.fromkeys(filter(None, texts)))
+
+
+def _scattered(access: Op, pointers: Value) -> tuple[str, str]:
+    index_ops = list(ops_before(pointers, lambda op: op.name == "load"))
+    cost = f"each {pointers.bytes}-byte element may cost a {_SECTOR_BYTES}-byte sector"
+    if load := next((op for op in index_ops if op.name == "load"), None):
+        cause = f"it is a gather, by the indices of {load.line.seen_from(access.line)}, so {cost}"
+        return cause, "gather whole rows where you can, or sort the indices"
+    steps = " or ".join(_steps(index_ops))
+    cause = f"it is strided, with neighbours {steps} elements apart" if steps else "it is strided on every axis"
+    return f"{cause}, so {cost}", "let one axis of the block step by 1: load the array along its rows, or transpose it"
+
+
+def _obstacle(access: Op, pointers: Value) -> tuple[str, str] | None:
+    """Why the access is narrower than its layout allows, and what to do."""
+    facts, extent = access.facts, pointers.shape[access.attrs["axis"]]
+    if facts["mostly_contiguous"] == 1 and facts["constant"] < extent:
+        return _scattered(access, pointers)
+    possible = min(_WIDEST_BYTES // pointers.bytes, 1 << len(pointers.regs), extent)
+    if access.attrs["width"] >= possible or facts["constant"] > 1 or access.name.startswith("atomic"):
+        return None
+    if facts["multiple_of"] < possible * pointers.bytes or facts["contiguous"] < possible:
+        return f"its rows are not known to start at multiples of {possible * pointers.bytes} bytes", _ALIGN
+    if facts["mask_constant"] < possible:
+        advice = "pad the bound to a multiple of 16 (`:16` in a signature), or leave the mask off whole blocks"
+        return f"its mask may change within {possible} neighbours", advice
+    return "a wider one would need another layout than the ops around it", ""
+
+
+def _plain_access(program: Program, access: Op) -> Iterator[Remark]:
+    pointers = _pointers(access)
+    text = f"{_VERBS[access.name]} {pointers}, {access.attrs['width'] * pointers.bytes} bytes an instruction"
+    text += ", by cp.async" * (access.name == "copy_async")
+    if not (obstacle := _obstacle(access, pointers)):
+        yield Remark(access.line, text)
+    else:
+        matters = pointers.size >= _LARGE_TILE or program.is_repeated(access) or "strided" in obstacle[0]
+        yield Remark(access.line, f"{text}: {obstacle[0]}", obstacle[1] * matters)
+
+
+def _by_tma(copy: Op) -> Remark:
+    if copy.name == "copy_out":
+        return Remark(copy.line, f"{'updates' if 'kind' in copy.attrs else 'stores'} {copy.operands[2]} by TMA")
+    slot = copy.operands[1]
+    depth = max(each.slots for each in (slot, *(slot.op.operands if slot.op else ())))
+    return Remark(copy.line, f"loads {slot} by TMA" + f", into a ring of {depth} stages" * (depth > 1))
+
+
+def remarks(program: Program) -> Iterator[Remark]:
+    for op in program.sched.ops:
+        if op.name in _VERBS and op.facts:
+            yield from _plain_access(program, op)
+        elif op.name in ("copy_in", "copy_out"):
+            yield _by_tma(op)
+    for line, note in program.notes:
+        if note.startswith("no TMA"):
+            advice = next((advice for words, advice in _TMA_ADVICE.items() if words in note), None)
+            yield Remark(line, note, advice or "see docs/windows.md for what TMA needs")
+        elif note != "uses TMA":
+            yield Remark(line, note)
+
+
+def measured(program: Program, counters: Iterable[Counters]) -> Iterator[Remark]:
+    by_line = defaultdict(list)
+    for each in counters:
+        by_line[Line(program.file_called(each.file), each.line)].append(each[2:])
+    for line, rows in by_line.items():
+        total = Counters("", 0, *map(sum, zip(*rows)))
+        if sectors := total.global_sectors:
+            waste = sectors / max(total.fewest_global_sectors, 1)
+            text = f"on sim: {figures.counted(sectors, 'sector')} of global memory, "
+            text += "the fewest possible" if waste == 1 else f"{waste:.3g} times the fewest possible"
+            yield Remark(line, text, "make the threads of a warp touch neighbouring addresses" * (waste >= 2))
+        if passes := total.shared_wavefronts:
+            text = (
+                f"on sim: {figures.counted(total.bank_conflicts, 'bank conflict')} in {passes} passes of shared memory"
+            )
+            advice = "try another block shape, with at least 32 bytes along the contiguous axis"
+            yield Remark(line, text, advice * (4 * total.bank_conflicts >= 3 * passes))

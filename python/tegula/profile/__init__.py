@@ -1,0 +1,1 @@
+"""Times a program's kernels, from the trace that its processes leave. docs/tools.md describes the figures."""
