@@ -47,4 +47,4 @@ def against(ours: Callable[..., Any], theirs: Callable[..., Any], *inputs: torch
 
 def worst_error(results: Sequence[torch.Tensor], expected: Sequence[torch.Tensor]) -> float:
     errors = [(x.float() - y.float()).norm() / y.float().norm() for x, y in zip(results, expected, strict=True)]
-    return float(torch.stack([error.cpu() for error in errors]).max())  # NaN wins
+    return float(torch.stack([error.detach().cpu() for error in errors]).max())  # NaN wins

@@ -85,8 +85,8 @@ def matmul(on: Machine) -> Case:
     """The best of the template's configurations, with cuBLAS left out."""
     a, b = (on.randn(*shape) for shape in on.size([(4096, 4096)] * 2, [(256, 256)] * 2))
     options = {"max_autotune": True, "max_autotune_gemm_backends": "TRITON"}
-    ours = on.compile(lambda a, b: F.relu(a @ b), options=options)
-    return Case(lambda: [ours(a, b)], lambda: [F.relu(a.float() @ b.float())], 1e-2, lambda: ours(a, b))
+    ours = on.compile(lambda a, b: a @ b, options=options)
+    return Case(lambda: [ours(a, b)], lambda: [a.float() @ b.float()], 1e-2, lambda: ours(a, b))
 
 
 @triton.autotune([triton.Config({"BLOCK": 128}), triton.Config({"BLOCK": 1024})], key=["n"], restore_value=["Y"])

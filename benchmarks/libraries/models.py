@@ -22,7 +22,9 @@ class Decoder(nn.Module):
             low, high = y.chunk(2, -1)
             return (y * angles.cos() + torch.cat([-high, low], -1) * angles.sin()).to(y.dtype)
 
-        q, k, v = (y.unflatten(-1, (-1, HEAD)).transpose(1, 2) for y in self.qkv(self.norms[0](x)).split(self.parts, -1))
+        q, k, v = (
+            y.unflatten(-1, (-1, HEAD)).transpose(1, 2) for y in self.qkv(self.norms[0](x)).split(self.parts, -1)
+        )
         heads = F.scaled_dot_product_attention(rotated(q), rotated(k), v, is_causal=True, enable_gqa=True)
         x = x + self.mix(heads.transpose(1, 2).flatten(2))
         gate, value = self.up(self.norms[1](x)).chunk(2, -1)

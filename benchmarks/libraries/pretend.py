@@ -61,7 +61,9 @@ class StaticLauncher:
     def _load_kernel(path: str, name: str, shared: int, device: int) -> tuple[Any, int, int]:
         from tegula import sim
 
-        caches = [os.environ[variable] for variable in ("TEGULA_CACHE_DIR", "TRITON_CACHE_DIR") if variable in os.environ]
+        caches = [
+            os.environ[variable] for variable in ("TEGULA_CACHE_DIR", "TRITON_CACHE_DIR") if variable in os.environ
+        ]
         twins = (Path(file) for cache in caches for file in glob.glob(f"{cache}/{name[:64]}-*/*.cubin"))
         twin = next(file for file in twins if file.read_bytes() == Path(path).read_bytes())
         return functools.partial(sim.Module(twin.with_suffix(".ptx").read_text()).run, entry=name), 32, 0
@@ -106,19 +108,17 @@ def _compile_for_gpu(graph: torch.fx.GraphModule, inputs: list[Any], **kwargs: A
     return compile_fx_inner(graph, list(map(_relabelled, inputs)), **kwargs)
 
 
-class _OnHost(torch.overrides.TorchFunctionMode):
-    """Puts the real tensors that Inductor makes for tuning on the host."""
-
-    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        return function(*args, **({**kwargs, "device": "cpu"} if "device" in kwargs else kwargs))
-
-
 @functools.cache
 def _patch_inductor() -> None:
     import torch.nn.attention.flex_attention as flex
+    from torch._dynamo import testing
     from torch._inductor import config, select_algorithm
     from torch._inductor.runtime.benchmarking import benchmarker
+
+    options_for_host, rand_strided = flex._apply_kernel_options, testing.rand_strided
+
+    def random_on_host(size: Any, stride: Any, dtype: Any = torch.float32, device: Any = None, **kwargs: Any) -> Any:
+        return rand_strided(size, stride, dtype, "cpu", **kwargs)
 
     def run_once(fn: Callable[..., Any], fn_args: Any = (), fn_kwargs: Any = None, **kwargs: Any) -> float:
         fn(*fn_args, **(fn_kwargs or {}))
@@ -126,16 +126,11 @@ def _patch_inductor() -> None:
 
     torch._C._dynamo.guards._empty_strided_cuda = torch._C._dynamo.guards._empty_strided_cpu
     torch._C._StaticCudaLauncher = StaticLauncher
-    flex._validate_device = lambda *tensors: None
+    torch._C._conv_determine_backend_memory_format = lambda *args: torch.channels_last  # as cuDNN would
     benchmarker.benchmark = benchmarker.benchmark_gpu = run_once
-    chooser = select_algorithm.AlgorithmSelectorCache
-    make_inputs = chooser.get_inputs
-
-    def inputs_on_host(*args: Any, **kwargs: Any) -> Any:
-        with _OnHost():
-            return make_inputs(*args, **kwargs)
-
-    chooser.get_inputs = staticmethod(inputs_on_host)
+    testing.rand_strided = select_algorithm.rand_strided = random_on_host
+    flex._validate_device = lambda *tensors: None
+    flex._apply_kernel_options = lambda *args: {**options_for_host(*args), "OUTPUT_LOGSUMEXP": True}
     config.use_static_triton_launcher = os.environ.get("TEGULA_DEVICE", "").startswith("sim")
     config.cpp.vec_isa_ok = False  # Finding out would take a C++ compiler several seconds.
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from tegula.language import *  # noqa: F403
-from tegula.language.constants import unwrap
+from tegula.language.constants import constexpr, unwrap
 from tegula.language.descriptors import tensor_descriptor
 from tegula.language.elementwise import extern_elementwise as extern_elementwise
 from tegula.language.tensors import Function
 from tegula.language.types import get_int_dtype as get_int_dtype
 
+CONSTEXPR_0 = constexpr(0)
 _unwrap_if_constexpr = _constexpr_to_value = unwrap
 tensor_descriptor_base = tensor_descriptor
 

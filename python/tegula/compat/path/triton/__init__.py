@@ -52,5 +52,6 @@ __all__ = [
 
 sys.meta_path.insert(0, AliasFinder())
 adopt_language()
-for _name in ("_C.libtriton", "backends", "compiler", "errors", "knobs", "language", "runtime", "testing", "tools"):
+_INTERNALS = ("_C.libtriton", "_utils", "backends", "compiler", "errors", "knobs")
+for _name in (*_INTERNALS, "language", "runtime", "testing", "tools"):
     importlib.import_module(f"{__name__}.{_name}")
