@@ -35,13 +35,12 @@ class Slicer {
   // Null if elements would have to move. What it has made by then is left unused.
   Value* slice(Value* tile, int axis) {
     const auto [entry, isNew] = sliced_.try_emplace({tile->id(), axis});
-    if (isNew && tile->def() && sliced_.size() <= kMostValues) entry->second = recompute(*tile->def(), axis);
+    if (isNew && tile->def() && sliced_.size() <= kMostValues) entry->second = recompute(*tile->def(), tile->type, axis);
     return entry->second;
   }
 
  private:
-  Value* recompute(const Op& op, int axis) {
-    Type type = op.type();
+  Value* recompute(const Op& op, Type type, int axis) {
     type.shape[axis] = count_;
     std::optional<int> inner = axis;
     switch (op.opcode) {

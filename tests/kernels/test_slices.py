@@ -63,6 +63,20 @@ def test_an_index_may_be_known_only_at_run_time():
 
 
 @tegula.jit
+def after_loop(X, Out, n):
+    count, x = 0, read(X, (6, 4))
+    for _ in range(n):
+        count, x = count + 1, x * 2
+    write(Out, x[:, 1:] + count)
+
+
+def test_a_slice_of_one_of_a_loops_results():
+    x, out = whole((6, 4), i32), blank((6, 3), i32)
+    after_loop[(1,)](x, out, 3)
+    check(out, 8 * x[:, 1:] + 3)
+
+
+@tegula.jit
 def roll(X, Shift, Out, SHAPE: tl.constexpr, SHIFT: tl.constexpr, AXIS: tl.constexpr):
     write(Out, tl.roll(read(X, SHAPE), SHIFT if Shift is None else tl.load(Shift), AXIS))
 
