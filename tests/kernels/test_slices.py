@@ -8,9 +8,9 @@ import pytest
 import tegula
 import tegula.language as tl
 
-from .arrays import EACH_WIDTH, blank, check, f16, f32, i8, i32, i64, stored, strides, u32, varied, whole, wide
+from .arrays import EACH_WIDTH, blank, check, f16, f32, f64, i8, i32, i64, stored, strides, u32, varied, whole, wide
 from .cases import WARPS, cases
-from .tiles import dense, read, strided, write
+from .tiles import dense, read, strided, write, write_rows
 
 MAJORS = ["row", "column"]
 
@@ -47,6 +47,43 @@ def test_subscript(shape, text, of, major, dtype, num_warps):
     pick = tegula.constexpr_function(lambda tile: tile[key])
     subscript[(1,)](x, out, shape, strides(x), pick, of, num_warps=num_warps)
     check(out, x[key])
+
+
+@tegula.jit
+def assign(X, Part, Out, SHAPE: tl.constexpr, KEY: tl.constexpr):
+    x = before = read(X, SHAPE)
+    x[KEY()] = read(Part, x[KEY()].shape or (1,)).reshape(x[KEY()].shape)
+    x[KEY()] += 1
+    write_rows(Out, (x, before))
+
+
+@cases(shape__text=SUBSCRIPTS, dtype=[i8, f16, i32], num_warps=WARPS)
+def test_assignment(shape, text, dtype, num_warps):
+    x, key, out = whole(shape, dtype), eval(f"np.s_[{text}]"), blank((2, *shape), dtype)
+    want, part = x.copy(), whole(np.shape(x[key]) or 1, dtype, 10, 100)
+    assign[(1,)](x, part, out, shape, tegula.constexpr_function(lambda: key), num_warps=num_warps)
+    want[key] = (part + 1).reshape(np.shape(x[key]))
+    check(out, [want, x])
+
+
+@tegula.jit
+def fill_rows(Out, n):
+    x, sums = tl.zeros((5, 6), tl.float64), [0, tl.zeros((6,), tl.int32)]
+    for i in range(n):
+        sums[0] += i
+        sums[1][::2] += 1
+        x[i, 1:] = sums[0] + sums[1][1:]
+    x[-1] = 0.1
+    write(Out, x)
+
+
+def test_assignments_in_a_loop():
+    out, want = blank((5, 6), f64), np.zeros((5, 6))
+    fill_rows[(1,)](out, 3)
+    for i in range(3):
+        want[i, 1:] = sum(range(i + 1)) + (i + 1) * np.array([0, 1, 0, 1, 0])
+    want[-1] = 0.1
+    check(out, want)
 
 
 @tegula.jit

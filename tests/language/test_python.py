@@ -231,3 +231,24 @@ def test_importing_and_decorating_load_nothing_heavy(tmp_path):
         "print(*{'ast', 'inspect', 'numpy', 'torch', 'tegula.frontend.statements'} & (set(sys.modules) - before))"
     )
     assert subprocess.run([sys.executable, script], capture_output=True, text=True, check=True).stdout == "\n"
+
+
+@tegula.jit
+def powers_and_members(X, Out, n):
+    base, exponent = tl.load(X + tl.arange(0, 7))[:, None], tl.arange(-2, 40)[None, :]
+    point = Point(base**exponent, 2**exponent)
+    point.y += (base in (n, 2)) + 2 * (exponent not in (1, n)).to(tl.int32)
+    at = Out + tl.arange(0, 7 * 42).reshape(7, 42)
+    tl.store(at, point.x)
+    tl.store(at + 7 * 42, point.y)
+
+
+def test_integer_powers_and_membership(device):
+    bases, exponents, out = range(-3, 4), range(-2, 40), np.zeros((2, 7, 42), np.int32)
+    powers_and_members[(1,)](np.array(bases, np.int32), out, 3)
+
+    def power(base, exponent):
+        return base**exponent if exponent >= 0 else base**-exponent * (abs(base) == 1)
+
+    want = [[[power(b, e), power(2, e) + (b in (3, 2)) + 2 * (e not in (1, 3))] for e in exponents] for b in bases]
+    assert (out == np.array(want).astype(np.int32).transpose(2, 0, 1)).all()

@@ -162,12 +162,6 @@ class Branches(Evaluator):
         make = merge.add("the conditional expression", a, b)
         return make(self.builder.end_if(merge.then_values, merge.else_values, merge.labels))
 
-    def materialize(self, value: Any) -> Any:
-        """Makes numbers run-time scalars, as assigning or returning them does."""
-        if isinstance(value, tensor):
-            return value
-        return rebuild(value, (self.builder.tensor(x) if isinstance(x, (int, float)) else x for x in leaves(value)))
-
     def visit_IfExp(self, node: ast.IfExp) -> Any:
         condition = self.visit(node.test)
         if not isinstance(condition, tensor):

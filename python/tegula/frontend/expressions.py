@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import functools
 import operator
 import types
 from collections.abc import Callable, Iterable
@@ -24,9 +25,21 @@ from tegula.frontend.frames import (
 )
 from tegula.frontend.function import DeviceFunction
 from tegula.frontend.python_builtins import REPLACEMENTS
-from tegula.frontend.values import is_number
-from tegula.language.constants import constexpr, normalize
+from tegula.frontend.values import can_be_dynamic, is_number, leaves, rebuild
+from tegula.language.constants import constexpr, normalize, tuple_like
+from tegula.language.indexing import with_item
 from tegula.language.tensors import tensor
+
+
+def _contains(item: Any, items: Any) -> Any:
+    """With tensors, element by element."""
+    if isinstance(items, tensor):
+        raise Misuse(f"`in` looks through a tuple, not through {describe(items)}", "compare, and reduce with tl.max")
+    if isinstance(items, tuple) and any(isinstance(each, tensor) for each in (item, *items)):
+        comparable = [each for each in items if can_be_dynamic(each) == can_be_dynamic(item)]
+        return functools.reduce(operator.or_, (item == each for each in comparable), False)
+    return item in items
+
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -50,8 +63,8 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.GtE: operator.ge,
     ast.Is: operator.is_,
     ast.IsNot: operator.is_not,
-    ast.In: lambda item, items: item in items,
-    ast.NotIn: lambda item, items: item not in items,
+    ast.In: _contains,
+    ast.NotIn: lambda item, items: ~found if isinstance(found := _contains(item, items), tensor) else not found,
     ast.USub: operator.neg,
     ast.UAdd: operator.pos,
     ast.Invert: operator.invert,
@@ -94,6 +107,12 @@ class Evaluator:
         what = what or f"Python's `{type(node).__name__}`"
         raise Misuse(f"{what} is not supported in a kernel", kind=UnsupportedLanguageConstruct)
 
+    def materialize(self, value: Any) -> Any:
+        """Makes numbers run-time scalars, as assigning or returning them does."""
+        if isinstance(value, tensor):
+            return value
+        return rebuild(value, (self.builder.tensor(x) if isinstance(x, (int, float)) else x for x in leaves(value)))
+
     def assign(self, target: ast.expr, value: Any) -> None:
         if isinstance(target, ast.Name):
             self.frame.names[target.id] = value
@@ -102,9 +121,41 @@ class Evaluator:
         elif isinstance(target, ast.Starred):
             self.assign(target.value, value)
         else:
+            self.modify(target, value)
+
+    def modify(self, target: ast.expr, value: Any = None, update: Callable[[Any], Any] | None = None) -> None:
+        """Gives a name, or a part of it, `value` or else what `update` makes of the old one. The name gets a copy."""
+        if isinstance(target, ast.Name):
+            self.check_own(target)
+            self.frame.names[target.id] = update(self.visit(target)) if update else value
+            return
+        if not isinstance(target, (ast.Subscript, ast.Attribute)):
+            self.refuse(target, "assigning to a part of what is not a name")
+
+        def replace(owner: Any) -> Any:
+            key = self.visit(target.slice) if isinstance(target, ast.Subscript) else target.attr
             self.at(target)
-            advice = "values are immutable: build a new one, as with tl.where"
-            raise Misuse("a kernel cannot assign to an item or an attribute", advice, UnsupportedLanguageConstruct)
+            if isinstance(owner, tuple) and isinstance(key, str) and key in getattr(owner, "_fields", ()):
+                key = owner._fields.index(key)  # type: ignore[attr-defined]
+            if isinstance(key, str) or not isinstance(owner, (tensor, tuple)):
+                raise Misuse(f"a kernel cannot assign to this part of {describe(owner)}")
+            new = update(normalize(owner[key])) if update else value
+            self.at(target)
+            if isinstance(owner, tensor):
+                return with_item(owner, key, new)
+            items = list(owner)
+            items[key] = self.materialize(new)
+            return tuple_like(owner, items)
+
+        self.modify(target.value, update=replace)
+
+    def check_own(self, name: ast.Name) -> None:
+        """In Python, whoever else has this value would see a change to a part of it."""
+        if name.id in self.frame.borrowed or name.id not in self.frame.names:
+            self.visit(name)
+            self.at(name)
+            advice = f"write `changed = {name.id}`, assign to that, and return it"
+            raise Misuse(f"a change to a part of `{name.id}` would not be seen outside this function", advice)
 
     def unpack(self, target: ast.Tuple | ast.List, value: Any) -> None:
         self.at(target)

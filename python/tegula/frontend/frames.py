@@ -46,6 +46,7 @@ class Frame:
     def __init__(self, function: DeviceFunction, caller: Frame | None, call_place: Any, names: Names) -> None:
         self.function, self.caller, self.call_place = function, caller, call_place
         self.names, self.exits = names, ONLY_LIVE
+        self.borrowed = frozenset(names)  # the arguments of a call; a kernel's own come later
         names[EXIT] = LIVE
         self.open_branches: list[OpenBranch] = []
         self.outliving: Names | None = None  # the names that outlast the innermost loop; None: all of them

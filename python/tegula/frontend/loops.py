@@ -36,7 +36,7 @@ def _assigned_names(nodes: list[Any]) -> dict[str, None]:
             found[node.id] = None
         elif isinstance(node, ast.FunctionDef):
             found[node.name] = None
-        elif isinstance(node, ast.Starred):
+        elif isinstance(node, (ast.Starred, ast.Subscript, ast.Attribute)):
             found.update(_assigned_names([node.value]))
         else:
             for field in ("target", "optional_vars", "targets", "elts", "items", "body", "orelse"):

@@ -106,13 +106,22 @@ class Interpreter(Loops):
         self.leave(RETURN)
 
     def visit_Assign(self, node: ast.Assign) -> None:
-        value = self.stored(node, self.visit(node.value))
+        given = self.visit(node.value)
+        value = self.stored(node, given)
         for target in node.targets:
-            self.assign(target, value)
+            if isinstance(target, (ast.Subscript, ast.Attribute)):
+                self.modify(target, given)
+            else:
+                self.assign(target, value)
 
     def visit_AugAssign(self, node: ast.AugAssign) -> None:
-        value = self.operate(node, node.op, self.visit(node.target), self.visit(node.value))
-        self.assign(node.target, self.stored(node, value))
+        def update(old: Any) -> Any:
+            return self.stored(node, self.operate(node, node.op, old, self.visit(node.value)))
+
+        if isinstance(node.target, ast.Name):
+            self.assign(node.target, update(self.visit(node.target)))
+        else:
+            self.modify(node.target, update=update)
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> None:
         if node.value is not None:
@@ -133,6 +142,8 @@ class Interpreter(Loops):
 
     def visit_Delete(self, node: ast.Delete) -> None:
         for target in node.targets:
+            if isinstance(target, (ast.Subscript, ast.Attribute)):
+                self.refuse(target, "`del` of an item or an attribute")
             self.assign(target, Undefined("has been deleted"))
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tegula.frontend.context import builder
+from tegula.language.elementwise import where
 from tegula.language.tensors import builtin, library, method, require, tensor
 from tegula.language.types import float32, float64
 
@@ -98,16 +99,27 @@ def sigmoid(x: Any) -> Any:
     return (1 / (1 + exp(-_widened("sigmoid", x)))).to(x.dtype)
 
 
+@library
+def _integer_power(base: Any, exponent: Any) -> Any:
+    """By squaring. A negative exponent gives the quotient toward zero: 0, unless the base is 1 or -1."""
+    power, square, left = (base * exponent * 0 + 1).to(base.dtype), base, exponent
+    for _ in range(base.dtype.primitive_bitwidth):
+        power, square, left = where(left & 1 != 0, power * square, power), square * square, left >> 1
+    return where((exponent < 0) & (base != 1) & (base != -1), 0, power)
+
+
 def _power(base: Any, exponent: Any) -> Any:
-    """`**`: products for a constant whole exponent, and otherwise libdevice's `pow`."""
+    """`**`: products for a constant whole exponent, a loop of them for integers, and otherwise libdevice's `pow`."""
     if isinstance(exponent, int) and exponent >= 0:
         if exponent < 2:
             return base if exponent else builder().full(base.shape, 1, base.dtype)
         root = _power(base, exponent // 2)
         return root * root * base if exponent % 2 else root * root
     result = (base * exponent).dtype
-    advice = "convert the base with .to(tl.float32)"
-    require(result.is_floating(), "operator ** on integers needs a constant exponent of 0 or more", advice)
+    if not result.is_floating():
+        advice = "convert the base with .to(tl.float32)"
+        require(isinstance(exponent, tensor), "operator ** on integers takes no negative constant exponent", advice)
+        return _integer_power(builder().cast(base, result, None), exponent.to(result))
     wide = float64 if result == float64 else float32
     operands = [x.to(wide) if isinstance(x, tensor) else builder().full((), x, wide) for x in (base, exponent)]
     return builder().libdevice("__nv_pow" if wide == float64 else "__nv_powf", operands, wide).to(result)

@@ -113,7 +113,7 @@ class tensor(_core.Tensor):
     def __getitem__(self, index: Any) -> Any:
         from tegula.language.indexing import subscript
 
-        return subscript(self, list(index) if isinstance(index, tuple) else [index])
+        return subscript(self, index)
 
     def __bool__(self) -> NoReturn:
         raise Misuse(f"the truth of {describe(self)} is not known at compile time")
