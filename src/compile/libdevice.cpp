@@ -48,8 +48,8 @@ std::string moduleOf(const std::string& symbol, const std::string& source, const
   const std::string folder = installation.cacheFolder + "/libdevice";
   const std::string path = format("$0/$1-$2.ptx", folder, symbol, hashOf(source));
   const auto stamped = [](const std::string& ptx) { return format("// $0\n$1", hashOf(ptx), ptx); };
-  std::string stored = readTrustedFile(path).value_or("");
-  if (stored == stamped(stored.substr(stored.find('\n') + 1))) return stored;
+  const std::optional<std::string> stored = readTrustedFile(path);
+  if (stored && *stored == stamped(stored->substr(stored->find('\n') + 1))) return *stored;
   std::string ptx = compile();
   if (makeFolder(folder)) writeFile(path, stamped(ptx));  // the kernel's own entry warns of a cache that is read-only
   return ptx;

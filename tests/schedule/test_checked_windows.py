@@ -1,6 +1,7 @@
 """A window whose address is loaded is checked as the kernel runs: it is right, or it is loud."""
 
 import contextlib
+import mmap
 
 import numpy as np
 import pytest
@@ -93,7 +94,9 @@ def test_a_store_without_a_producer_checks_itself():
 
 
 def test_only_the_rows_that_are_accessed_must_not_overflow():
-    a, b, c = whole((64, 64), f16), whole((64, 64), f16), blank((64, 64), f32)
+    # A map's base lies a tile's rows before the array, which is more than the addresses of some heaps allow.
+    a, c = (np.frombuffer(mmap.mmap(-1, 64 * 64 * 4), dtype, 64 * 64).reshape(64, 64) for dtype in (f16, f32))
+    a[:], b = whole((64, 64), f16), whole((64, 64), f16)
     compiled = product[(1,)](a, b, c, np.array([0, 1, 0, 1], i32), 2**27)
     check(c[0], wide(a[0]) @ wide(b))
     assert notes(compiled).count("uses TMA") == 3 and compiled.last_variant == "fast"
