@@ -74,6 +74,7 @@ constexpr Pass kGpuPasses[] = {
     {"load-by-tma",      onSchedule<loadByTma>,       Need::Guarded},
     {"store-by-tma",     onSchedule<storeByTma>,      Need::Guarded},
     {"stage-operands",   onSchedule<stageOperands>,   Need::Required},
+    {"defer-sums",       onSchedule<deferSums>},
     {"order-programs",   onSchedule<orderPrograms>,   Need::Guarded},
     {"specialize-warps", onSchedule<specializeWarps>, Need::Required},
     {"stage-stores",     onSchedule<stageStores>,     Need::Required},
@@ -81,10 +82,12 @@ constexpr Pass kGpuPasses[] = {
     {"assign-layouts",   onSchedule<assignLayouts>,   Need::Required},
     {"place-moves",      onSchedule<placeMoves>,      Need::Required},
     {"choose-widths",    onSchedule<chooseWidths>,    Need::Required},
+    {"skew-loops",       onSchedule<skewLoops>},
     {"place-dot-waits",  onSchedule<placeDotWaits>,   Need::Required},  // needs every use, conversions too
     {"allocate-shared",  onSchedule<allocateShared>,  Need::Required},  // a buffer lives until its last dot's wait
     {"insert-barriers",  onSchedule<insertBarriers>,  Need::Required},  // needs the buffers' offsets
     {"take-turns",       onSchedule<takeTurns>},
+    {"pair-blocks",      onSchedule<pairBlocks>},
     {"divide-registers", onSchedule<divideRegisters>, Need::Required},
     {"merge-bounds",     onFunction<mergeBounds>},
     {"inline-libdevice", onLibdevice,                 Need::Required},

@@ -106,14 +106,8 @@ void Module::launch(Grid grid, std::span<const uint64_t> arguments, std::span<co
   }
   for (uint32_t& extent : grid) *next++ = &extent;  // only a persistent kernel has these parameters
 
-  const Result result = enqueue(blocksFor(grid), addresses.data(), stream);
+  const Result result = enqueue(plan_.blocksFor(grid, gpu_.multiprocessors), addresses.data(), stream);
   if (result != kSuccess) fail(result, format("launch $0", plan_.entry));
-}
-
-Grid Module::blocksFor(Grid grid) const {
-  if (plan_.residentBlocks == 0) return grid;
-  const uint64_t programs = uint64_t(grid[0]) * grid[1] * grid[2];
-  return {uint32_t(std::min(programs, uint64_t(plan_.residentBlocks) * gpu_.multiprocessors)), 1, 1};
 }
 
 Result Module::enqueue(Grid grid, void** arguments, Stream stream) const {

@@ -31,7 +31,6 @@ class Module {
  private:
   int attribute(FunctionAttribute which) const;
   ModuleHandle load(const std::string& image);
-  Grid blocksFor(Grid grid) const;
   Result enqueue(Grid grid, void** arguments, Stream stream) const;
 
   const Gpu& gpu_;

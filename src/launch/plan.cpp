@@ -108,6 +108,13 @@ MapElement TensorMapPlan::element() const {
   return elementBytes == 4 ? U32 : U64;
 }
 
+Grid LaunchPlan::blocksFor(Grid grid, int multiprocessors) const {
+  if (residentBlocks == 0) return grid;
+  const uint64_t programs = uint64_t(grid[0]) * grid[1] * grid[2], room = uint64_t(residentBlocks) * multiprocessors;
+  if (!pairsBlocks) return {uint32_t(std::min(programs, room)), 1, 1};
+  return {uint32_t(2 * std::clamp<uint64_t>(room / 2, 1, (programs + 1) / 2)), 1, 1};
+}
+
 bool LaunchPlan::evaluate(std::span<const uint64_t> arguments, Grid grid, std::span<TensorMapValues> values) const {
   if (guards.empty() && maps.empty()) return true;
   thread_local std::vector<Range> storage;

@@ -101,6 +101,7 @@ struct LaunchPlan {
   // Above 0, the kernel is persistent: at most this many blocks for each multiprocessor are launched, along x, and
   // never more than there are programs. Last of all, the entry then takes the user's grid as three u32.
   int residentBlocks = 0;
+  bool pairsBlocks = false;  // in clusters of two, which the entry declares: their number is then made even
 
   // For the user: what the schedule did at which line, and why it left something undone.
   std::vector<std::string> notes;
@@ -113,6 +114,9 @@ struct LaunchPlan {
   // room for every map. Allocates nothing once warm.
   bool evaluate(std::span<const uint64_t> arguments, Grid grid, std::span<TensorMapValues> values) const;
   bool guardsHold(std::span<const uint64_t> arguments, Grid grid) const { return evaluate(arguments, grid, {}); }
+
+  // The blocks to launch for the user's grid.
+  Grid blocksFor(Grid grid, int multiprocessors) const;
 };
 
 }  // namespace tegula

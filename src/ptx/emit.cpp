@@ -145,7 +145,8 @@ std::string emitPtx(const Function& function, const Target& target, const Launch
   emitter.ptx.effect("ret;");
 
   const auto [body, files] = emitter.ptx.finish();
-  const std::string limit = maxRegisters > 0 ? format(".maxnreg $0\n", maxRegisters) : "";
+  std::string limit = maxRegisters > 0 ? format(".maxnreg $0\n", maxRegisters) : "";
+  if (plan.pairsBlocks) limit += ".explicitcluster\n.reqnctapercluster 2, 1, 1\n";
   return format(".version $0\n.target $1\n.address_size 64\n\n$2\n\n.visible .entry $3($4)\n.reqntid $5\n$6{\n$7}\n$8",
                 target.ptxVersion, target.ptxName, join(emitter.declarations, "\n"), plan.entry,
                 ptx::signature(function, plan), plan.threads, limit, body, files);

@@ -25,6 +25,10 @@ class Ring {
   void set(Cursor cursor, Reg value) const { ptx_.assign(cursors_[cursor], value); }
   Reg full(Reg slot) const { return add(ptx_, base_, multiply(ptx_, slot, word(kSlotBytes))); }
   Reg empty(Reg slot) const { return full(slot).plus(kEmptyOffset); }
+  Reg emptyIn(Reg block, Reg slot) const {
+    const Reg base = ptx_.pure(Width::B32, "mapa.shared::cluster.u32 $d, $0, $1;", base_, block);
+    return add(ptx_, base, multiply(ptx_, slot, word(kSlotBytes))).plus(kEmptyOffset);
+  }
 
   Reg nextFull() const { return full(get(kSlot)); }
 
@@ -66,7 +70,8 @@ void initializeRings(Emitter& e, const Op& roles) {
     for (int64_t slot = 0; ring->is(Opcode::Ring) && slot < ring->type().slots; ++slot) {
       const Reg full = e.scalar(ring->result()).plus(slot * kSlotBytes);
       e.ptx.effect("mbarrier.init.shared::cta.b64 $0, 1;", address(full));
-      e.ptx.effect("mbarrier.init.shared::cta.b64 $0, $1;", address(full.plus(kEmptyOffset)), e.threads / kWarpSize);
+      e.ptx.effect("mbarrier.init.shared::cta.b64 $0, $1;", address(full.plus(kEmptyOffset)),
+                   e.threads / kWarpSize * (ring->hasAttr("paired") ? 2 : 1));
     }
   }
   for (size_t map = 0; map < e.plan.maps.size(); ++map)
@@ -74,6 +79,13 @@ void initializeRings(Emitter& e, const Op& roles) {
   e.ptx.effect("fence.mbarrier_init.release.cluster;");
   e.ptx.closeScope();
   e.ptx.effect("$0:", done);
+}
+
+// No memory is ordered here: the mbarriers have a fence of their own, and a release would cost a GPU-wide one.
+void meetOtherBlock(Emitter& e) {
+  if (!e.plan.pairsBlocks) return;
+  e.ptx.effect("barrier.cluster.arrive.relaxed;");
+  e.ptx.effect("barrier.cluster.wait;");
 }
 
 bool crossesRoles(const Op& op) { return op.operand(0)->definedBy(Opcode::Ring) != nullptr; }
@@ -118,8 +130,12 @@ void emitRingRelease(Emitter& e, const Op& op) {
   const Ring ring(e, op.operand(0));
   const Reg frees =
       op.hasAttr("keep") ? compare(e.ptx, "lt", false, word(op.intAttr("keep")), ring.get(kHeld)) : truth(true);
-  e.ptx.effect("$0mbarrier.arrive.shared::cta.b64 _, $1;", guard(bitAnd(e.ptx, e.elect(true), frees)),
-               address(ring.empty(ring.slotBefore(op.intAttr("keep") + 1))));
+  const Reg arrives = bitAnd(e.ptx, e.elect(true), frees), slot = ring.slotBefore(op.intAttr("keep") + 1);
+  e.ptx.effect("$0mbarrier.arrive.shared::cta.b64 _, $1;", guard(arrives), address(ring.empty(slot)));
+  if (op.operand(0)->def()->hasAttr("paired")) {
+    e.ptx.effect("$0mbarrier.arrive.shared::cluster.b64 _, $1;", guard(arrives),
+                 address(ring.emptyIn(e.scalar(op.operands().back()), slot)));
+  }
   ring.set(kHeld, subtract(e.ptx, ring.get(kHeld), select(e.ptx, frees, word(1), word(0))));
 }
 
@@ -130,6 +146,7 @@ void emitRoles(Emitter& e, const Op& op) {
   const std::string producer = e.ptx.newLabel(), end = e.ptx.newLabel();
   initializeRings(e, op);
   e.barrier();
+  meetOtherBlock(e);
   e.isSpecialized = true;
   e.ptx.effect("$0bra.uni $1;", guard(compare(e.ptx, "le", false, word(consumers), e.warpId())), producer);
 
@@ -148,6 +165,7 @@ void emitRoles(Emitter& e, const Op& op) {
   e.emitBlock(op.region(1));
   e.ptx.closeScope();
   e.ptx.effect("$0:", end);
+  meetOtherBlock(e);  // which may still arrive at this one's barriers
 }
 
 // Each warpgroup waits at a barrier of its own, at which the other arrives. With {group}, only that one acts.

@@ -29,6 +29,19 @@ uint32_t indexMaskOf(const Shape& box, const Shape& shape) {
   return mask;
 }
 
+Shape boxOf(const Emitter& e, const Op& copy, const Shape& tile) {
+  Shape box(tile.size(), 1);
+  for (size_t dimension = 0; const int64_t axis : copy.listAttr("axes")) {
+    if (axis >= 0) box[axis] = e.plan.maps[copy.intAttr("map")].box[dimension];
+    ++dimension;
+  }
+  return box;
+}
+
+Reg isBlockOfPair(Emitter& e, int64_t rank) {
+  return compare(e.ptx, "eq", false, e.ptx.pure(Width::B32, "mov.u32 $d, %cluster_ctarank;"), word(rank));
+}
+
 }  // namespace
 
 std::string mapName(int64_t map) { return format("__tegula_map_$0", map); }
@@ -40,16 +53,20 @@ Reg mapAddress(Emitter& e, int64_t map) {
 void emitCopyIn(Emitter& e, const Op& op) {
   checkWindow(e, op);
   const Type& slot = op.operand(1)->type;
-  const Shape box = tensorBox(slot.shape, int(op.listAttr("axes")[0]), slot.elementBytes());
   const Bases offsets = byteOffsets(*slot.layout, slot.elementBytes());
-  const Bases boxes = bitsOf(uint32_t(slot.size() - 1) & ~indexMaskOf(box, slot.shape));
-  const Reg barrier = fullBarrier(e, op.operand(2)), issues = e.elect();
+  const Bases boxes = bitsOf(uint32_t(slot.size() - 1) & ~indexMaskOf(boxOf(e, op, slot.shape), slot.shape));
+  const Reg barrier = fullBarrier(e, op.operand(2)), isElected = e.elect();
+  const bool multicasts = op.hasAttr("multicast");
+  const std::string pattern = format(
+      "$$0cp.async.bulk.tensor.$$1d.shared::cluster.global.mbarrier::complete_tx::bytes$0 $$2, [$$3, $$4], $$5$1;",
+      multicasts ? ".multicast::cluster" : "", multicasts ? ", 3" : "");
   for (uint32_t i = 0; i < 1u << boxes.size(); ++i) {
     const uint32_t index = xorOf(boxes, i);
     const Regs coordinates = coordinatesOf(e, op, slot.shape, index, {});
-    e.ptx.effect("$0cp.async.bulk.tensor.$1d.shared::cluster.global.mbarrier::complete_tx::bytes $2, [$3, $4], $5;",
-                 guard(issues), coordinates.size(), address(e.scalar(op.operand(1)).plus(xorOf(offsets, index))),
-                 mapAddress(e, op.intAttr("map")), coordinates, address(barrier));
+    const Reg issues = multicasts ? bitAnd(e.ptx, isElected, isBlockOfPair(e, i % 2)) : isElected;
+    e.ptx.effect(pattern, guard(issues), coordinates.size(),
+                 address(e.scalar(op.operand(1)).plus(xorOf(offsets, index))), mapAddress(e, op.intAttr("map")),
+                 coordinates, address(barrier));
   }
 }
 

@@ -135,8 +135,8 @@ Json toJson(const cuda::Datasheet& sheet) {
 }
 
 Json toJson(const LaunchPlan& plan) {
-  const auto& [entry, parameters, threads, sharedBytes, cooperative, dependentLaunch, maps, residentBlocks, notes,
-               terms, guards] = plan;
+  const auto& [entry, parameters, threads, sharedBytes, cooperative, dependentLaunch, maps, residentBlocks, pairsBlocks,
+               notes, terms, guards] = plan;
   return Json()
       .set("entry", entry)
       .set("parameters", listOf(parameters))
@@ -146,6 +146,7 @@ Json toJson(const LaunchPlan& plan) {
       .set("dependent_launch", dependentLaunch)
       .set("maps", listOf(maps))
       .set("resident_blocks", residentBlocks)
+      .set("pairs_blocks", pairsBlocks)
       .set("notes", listOf(notes))
       .set("terms", listOf(terms))
       .set("guards", listOf(guards));
@@ -153,8 +154,8 @@ Json toJson(const LaunchPlan& plan) {
 
 LaunchPlan planFromJson(const Json& json) {
   LaunchPlan plan;
-  auto& [entry, parameters, threads, sharedBytes, cooperative, dependentLaunch, maps, residentBlocks, notes, terms,
-         guards] = plan;
+  auto& [entry, parameters, threads, sharedBytes, cooperative, dependentLaunch, maps, residentBlocks, pairsBlocks,
+         notes, terms, guards] = plan;
   entry = json.at("entry").text();
   for (const Json& item : json.at("parameters").items()) {
     parameters.push_back({item.at("name").text(), intAt(item, "bytes")});
@@ -169,6 +170,7 @@ LaunchPlan planFromJson(const Json& json) {
                     TensorMapPlan::Numbers(intAt(item, "numbers")), intAt(item, "fills_with_nan") != 0});
   }
   residentBlocks = intAt(json, "resident_blocks");
+  pairsBlocks = intAt(json, "pairs_blocks") != 0;
   for (const Json& item : json.at("notes").items()) notes.push_back(item.text());
   for (const Json& item : json.at("terms").items()) {
     terms.push_back(

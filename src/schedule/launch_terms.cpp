@@ -29,6 +29,22 @@ bool hasExactTerm(const Op& op) {
 
 }  // namespace
 
+int64_t divisorOfTerm(int term, const LaunchPlan& plan, const Function& function) {
+  constexpr int64_t kEnough = 1 << 20;
+  const auto [kind, a, b, bits] = plan.terms[term];
+  const auto of = [&](int64_t operand) { return divisorOfTerm(int(operand), plan, function); };
+  switch (kind) {
+    case Term::Kind::Range: return a == b ? int64_t(1) << std::countr_zero(uint64_t(a | kEnough)) : 1;
+    case Term::Kind::Argument: return function.divisorOf(a);
+    case Term::Kind::Mul: return std::min(of(a) * of(b), kEnough);
+    case Term::Kind::Add:
+    case Term::Kind::Sub:
+    case Term::Kind::Min:
+    case Term::Kind::Max: return std::min(of(a), of(b));
+    default: return 1;
+  }
+}
+
 bool isKnownAtLaunch(const Value* value) {
   std::vector<const Value*> inputs{value};
   for (size_t i = 0; i < inputs.size(); ++i) {

@@ -44,6 +44,9 @@ class LaunchTerms {
   std::unordered_map<const Value*, Index> known_;
 };
 
+// A power of two that divides every value of the term.
+int64_t divisorOfTerm(int term, const LaunchPlan& plan, const Function& function);
+
 // Whether all programs of a launch see one value of this scalar, which its term gives exactly.
 bool isKnownAtLaunch(const Value* value);
 

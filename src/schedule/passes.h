@@ -44,6 +44,7 @@ void fitWarps(Function& function, Schedule& schedule);
 void loadByTma(Function& function, Schedule& schedule);   // choose_windows.cpp
 void storeByTma(Function& function, Schedule& schedule);  // likewise
 void stageOperands(Function& function, Schedule& schedule);
+void deferSums(Function& function, Schedule& schedule);
 void orderPrograms(Function& function, Schedule& schedule);
 void specializeWarps(Function& function, Schedule& schedule);
 void stageStores(Function& function, Schedule& schedule);
@@ -51,10 +52,12 @@ void pipelineLoops(Function& function, Schedule& schedule);
 void assignLayouts(Function& function, Schedule& schedule);
 void placeMoves(Function& function, Schedule& schedule);  // moves.cpp
 void chooseWidths(Function& function, Schedule& schedule);
+void skewLoops(Function& function, Schedule& schedule);
 void placeDotWaits(Function& function, Schedule& schedule);
 void allocateShared(Function& function, Schedule& schedule);
 void insertBarriers(Function& function, Schedule& schedule);
 void takeTurns(Function& function, Schedule& schedule);
+void pairBlocks(Function& function, Schedule& schedule);
 void divideRegisters(Function& function, Schedule& schedule);
 
 }  // namespace tegula

@@ -23,6 +23,14 @@ bool isInnermostFor(const Op& op) {
   return op.is(Opcode::For) && std::ranges::none_of(op.region().walk(), [](const Op* inner) { return isLoop(*inner); });
 }
 
+std::vector<Op*> dependentDots(const Op& loop) {
+  if (!isInnermostFor(loop)) return {};
+  std::vector<Op*> dots = loop.region().walk();
+  std::erase_if(dots, [](const Op* op) { return !op->is(Opcode::DotAsync); });
+  if (dots.size() != 2 || dots[0]->parent() != &loop || dots[1]->parent() != &loop) return {};
+  return std::ranges::count(dependenciesOf({dots[1]->operand(0)}), dots[0]) != 0 ? dots : std::vector<Op*>{};
+}
+
 const Op* loopAround(const Op& op) {
   const Op* loop = op.parent();
   while (loop && !isLoop(*loop)) loop = loop->parent();

@@ -182,8 +182,7 @@ Counters Module::run(const LaunchPlan& plan, Grid grid, std::span<const uint64_t
   TEGULA_CHECK(values.empty() || plan.evaluate(arguments, grid, values));
   for (size_t i = 0; i < values.size(); ++i) pass(encodePlannedMap(plan.maps[i], values[i]), sizeof(TensorMap));
   if (plan.residentBlocks > 0) {
-    const int64_t resident = int64_t(plan.residentBlocks) * multiprocessorsOf(*program_, options);
-    launch.grid = {uint32_t(std::min(volumeOf(grid), resident)), 1, 1};
+    launch.grid = plan.blocksFor(grid, multiprocessorsOf(*program_, options));
     for (const uint32_t programs : grid) pass(programs, sizeof programs);
   }
   return run(launch, memory, options);

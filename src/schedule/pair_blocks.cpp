@@ -1,0 +1,157 @@
+// Lets two neighbouring blocks of a persistent kernel fetch once the tiles that both need.
+//
+//   for p in programs:                for p in programs:
+//     %n = column(p)                    %n = column(p); %same = %n == column(p ^ 1)
+//     for k:                    =>      for k:
+//       copy_in at(%n, k)                 if %same: copy_in at(%n, k) {multicast}
+//                                         else:     copy_in at(%n, k)
+//
+// Which programs share a tile is up to the kernel's own order of them, so the producers find out as they go. Both
+// write to the same slot in the same step, so the consumers of either block release it to both. A last program without
+// a neighbour is its own.
+#include <algorithm>
+
+#include "analysis/dead_code.h"
+#include "schedule/launch_terms.h"
+#include "schedule/passes.h"
+#include "schedule/queries.h"
+
+namespace tegula {
+namespace {
+
+constexpr int kSectorBytes = 32;
+constexpr int kSwizzleRows = 8;
+constexpr int kWidestClass = 16;  // the greatest divisor that an integer argument is specialized for
+constexpr size_t kRingOfCopy = 2;
+
+// L2 serves a request for part of a sector to each multiprocessor by itself, at about 6 TB/s in all.
+bool splitsSectors(const Op& copy, const LaunchPlan& plan) {
+  const TensorMapPlan& map = plan.maps[copy.intAttr("map")];
+  if (map.strides.empty() || map.box[1] == 1) return false;
+  return divisorOfTerm(map.strides[0], plan, copy.function()) < std::min(kSectorBytes, kWidestClass * map.elementBytes);
+}
+
+// Each block of a pair sends half of the boxes.
+bool makeBoxesEven(const Op& copy, LaunchPlan& plan) {
+  std::vector<int>& box = plan.maps[copy.intAttr("map")].box;
+  if (elementCount(Shape(box.begin(), box.end())) < copy.operand(1)->type.size()) return true;
+  if (box.size() < 2 || box[1] < 2 * kSwizzleRows) return false;
+  box[1] /= 2;
+  return true;
+}
+
+// One role's loop over its programs.
+class Programs {
+ public:
+  explicit Programs(const Block& role) {
+    for (Op* op : role.ops()) {
+      if (op->is(Opcode::For)) loop_ = op;
+    }
+    Builder b = Builder::atStart(loop_->region(), loop_->loc);
+    own_ = loop_->region().argument(0);
+    Value* one = b.integer(own_->type.dtype, 1);
+    other_ = b.binary(Opcode::Min, b.binary(Opcode::Xor, own_, one), b.binary(Opcode::Sub, loop_->operand(1), one));
+    peer_ = b.binary(Opcode::And, other_, one);
+    hasNeighbour_ = b.binary(Opcode::Ne, other_, own_);
+  }
+
+  Value* peer() const { return peer_; }
+
+  // Whether every program runs the op equally often, in a loop.
+  bool runsAlike(const Op& op) const {
+    for (const Op* around = op.parent(); around != loop_; around = around->parent()) {
+      const auto differs = [&](Value* bound) { return dependsOnProgram(bound); };
+      if (!around->is(Opcode::For) || std::ranges::any_of(std::span(around->operands()).first(3), differs))
+        return false;
+    }
+    return op.parent() != loop_;
+  }
+
+  // Whether the neighbour has the same operands each time. Null if that cannot be told before the op's loop.
+  Value* isSameInBoth(Op& op) const {
+    Op& holder = ancestorIn(loop_->region(), op);
+    const Values inputs = inputsOf(Values(op.operands().begin() + kRingOfCopy + 1, op.operands().end()), holder);
+    const auto isComparable = [](const Value* input) {
+      return input->type.isScalar() && !input->type.isPointer && !isFloat(input->type.dtype);
+    };
+    if (!std::ranges::all_of(inputs, isComparable)) return nullptr;
+    std::vector<Op*> slice = loop_->region().ops();
+    const std::vector<Op*> needed = dependenciesOf(inputs);
+    std::erase_if(slice, [&](const Op* each) { return std::ranges::count(needed, each) == 0; });
+    if (!std::ranges::all_of(slice, [](const Op* each) { return isRemovable(*each); })) return nullptr;
+
+    Builder b = Builder::before(holder);
+    ValueMap ofOther;
+    ofOther.set(own_, other_);
+    for (const Op* each : slice) b.clone(*each, ofOther);
+    Value* same = hasNeighbour_;
+    for (Value* input : inputs) same = b.binary(Opcode::And, same, b.binary(Opcode::Eq, input, ofOther(input)));
+    return same;
+  }
+
+ private:
+  bool dependsOnProgram(Value* value) const { return std::ranges::count(dependenciesOf({value}), loop_) != 0; }
+
+  // What `holder` takes from the program in order to compute these values.
+  Values inputsOf(const Values& values, const Op& holder) const {
+    Values inputs;
+    const auto consider = [&](Value* value) {
+      if (!holder.defines(*value) && dependsOnProgram(value) && std::ranges::count(inputs, value) == 0)
+        inputs.push_back(value);
+    };
+    std::ranges::for_each(values, consider);
+    for (const Op* op : dependenciesOf(values)) {
+      if (!holder.contains(*op)) continue;
+      std::ranges::for_each(op->operands(), consider);
+      for (const Block* region : op->regions()) std::ranges::for_each(region->yield().operands(), consider);
+    }
+    return inputs;
+  }
+
+  Op* loop_ = nullptr;
+  Value *own_, *other_, *peer_, *hasNeighbour_;
+};
+
+void shareWhere(Value* same, Op& copy) {
+  Op& choice = Builder::before(copy).op(Opcode::If, {same});
+  for (const bool multicasts : {true, false}) {
+    Builder arm = Builder::atEnd(choice.addRegion(), copy.loc);
+    Op& chosen = arm.op(Opcode::CopyIn, copy.operands(), {}, copy.attrs());
+    if (multicasts) chosen.setAttr({"multicast", 1});
+    arm.op(Opcode::Yield, {});
+  }
+  copy.erase();
+}
+
+}  // namespace
+
+void pairBlocks(Function& function, Schedule& schedule) {
+  LaunchPlan& plan = schedule.plan;
+  const Op* roles = rolesOf(function);
+  const auto isSlow = [&](const Op* op) { return op->is(Opcode::CopyIn) && splitsSectors(*op, plan); };
+  if (!roles || plan.residentBlocks == 0 || std::ranges::none_of(roles->region(1).walk(), isSlow)) return;
+
+  const Programs consumed(roles->region(0)), produced(roles->region(1));
+  for (Op* ring : function.body().ops()) {
+    if (!ring->is(Opcode::Ring)) continue;
+    const std::vector<Op*> steps = ring->result()->users();
+    // A slot that threads have read needs a fence before TMA writes it, and that does not reach the other block.
+    const auto canPair = [&](const Op* step) {
+      return !step->is(Opcode::RingAcquire) || (produced.runsAlike(*step) && !step->next()->is(Opcode::ProxyFence));
+    };
+    if (std::ranges::none_of(steps, isSlow) || !std::ranges::all_of(steps, canPair)) continue;
+
+    ring->setAttr({"paired", 1});
+    plan.pairsBlocks = true;
+    for (Op* step : steps) {
+      if (step->is(Opcode::RingRelease)) step->addOperand(consumed.peer());
+      Value* same = step->is(Opcode::CopyIn) ? produced.isSameInBoth(*step) : nullptr;
+      if (!same || !makeBoxesEven(*step, plan)) continue;
+      schedule.note(*step, "neighbouring blocks share this tile where they can");
+      shareWhere(same, *step);
+    }
+  }
+  removeDeadCode(function);
+}
+
+}  // namespace tegula
