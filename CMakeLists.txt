@@ -82,6 +82,7 @@ tegula_folder(compile opt schedule ptx)
 tegula_folder(cpu ir launch)
 tegula_folder(sim launch target)
 tegula_folder(cuda launch target)
+tegula_folder(model target)
 tegula_folder(runtime compile cpu sim cuda)
 tegula_folder(tools runtime)
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "analysis/dead_code.h"
 #include "analysis/flow.h"
 
 namespace tegula {
@@ -75,6 +76,21 @@ bool PointerRoots::mayShareArgument(const Value* a, const Value* b) const {
   const Roots &first = roots_[a->id()], &second = roots_[b->id()];
   return first.unknown || second.unknown ||
          std::ranges::find_first_of(first.parameters, second.parameters) != first.parameters.end();
+}
+
+std::vector<MemoryUse> memoryUses(const Function& function) {
+  const PointerRoots roots(function);
+  std::vector<MemoryUse> uses(function.parameters().size());
+  for (const Op* op : function.walk()) {
+    const bool isOpaque = op->is(Opcode::Asm) && !isRemovable(*op);
+    if (!isOpaque && !op->hasAny(Reads | Writes)) continue;
+    for (const Value* parameter : function.parameters()) {
+      if (!parameter->type.isPointer || !(isOpaque || roots.mayShareArgument(parameter, pointerOf(*op)))) continue;
+      uses[parameter->index()].reads |= isOpaque || op->hasAny(Reads);
+      uses[parameter->index()].writes |= isOpaque || op->hasAny(Writes);
+    }
+  }
+  return uses;
 }
 
 }  // namespace tegula

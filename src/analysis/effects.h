@@ -25,4 +25,11 @@ class PointerRoots {
   std::vector<Roots> roots_;  // by value id
 };
 
+struct MemoryUse {
+  bool reads = false, writes = false;
+};
+
+// What the kernel may do through each parameter.
+std::vector<MemoryUse> memoryUses(const Function& function);
+
 }  // namespace tegula

@@ -5,7 +5,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
-target_link_libraries(_core PRIVATE tegula_lang tegula_tools)
+target_link_libraries(_core PRIVATE tegula_lang tegula_model tegula_tools)
 # The disk cache tells builds apart by this.
 target_link_options(_core PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--build-id>)
 

@@ -9,6 +9,7 @@ namespace nb = nanobind;
 
 class UserError;
 struct CompileOptions;
+struct HostHooks;
 
 // Call within a catch block: sets the Python exception that stands for the C++ one in flight.
 void setPythonError() noexcept;
@@ -21,10 +22,15 @@ void checkSignals();
 
 CompileOptions compileOptionsOf(nb::handle options);
 
+// Let Ctrl-C stop a kernel on the host, and print through Python.
+const HostHooks& pythonHooks();
+
 void bindLang(nb::module_& module);
 void bindRuntime(nb::module_& module);
 void bindSim(nb::module_& module);
 void bindTools(nb::module_& module);
+void bindTuning(nb::module_& module);
+void bindModel(nb::module_& module);
 void bindArrays(nb::module_& module);
 void bindDispatcher(nb::module_& module);
 

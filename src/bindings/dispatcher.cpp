@@ -1,11 +1,12 @@
 // The launch of a jit function, as one call from Python: bind, specialize, look up, run.
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/unique_ptr.h>
 
 #include <unordered_map>
 
 #include "bindings/signature.h"
 #include "bindings/specializer.h"
-#include "runtime/kernel.h"
+#include "runtime/held_launch.h"
 #include "runtime/settings.h"
 #include "runtime/trace.h"
 #include "support/error.h"
@@ -108,10 +109,21 @@ class Dispatcher {
     signature_.bind(call, scratch->values);
     const Executor executor = specialize(scratch, nullptr);
     const Entry* entry = find(scratch->specializer.arguments.key);
-    if (!entry) entry = &compile(scratch);
+    if (!entry) entry = &compile(scratch, true);
     nb::object compiled = nb::borrow(entry->compiled);
     if (grid) launch(*entry->kernel, resolveGrid(grid, scratch->values), scratch, executor, stream);
     return compiled;
+  }
+
+  // Binds a launch and runs the front end, but leaves the rest of compiling to whichever thread asks for it.
+  std::unique_ptr<HeldLaunch> hold(PythonCall call, nb::handle grid) {
+    const Scratch scratch;
+    signature_.bind(call, scratch->values);
+    const Executor executor = specialize(scratch, nullptr);
+    const Entry* entry = find(scratch->specializer.arguments.key);
+    Kernel& kernel = *(entry ? *entry : compile(scratch, false)).kernel;
+    return std::make_unique<HeldLaunch>(kernel, resolveGrid(grid, scratch->values), scratch->specializer.arguments,
+                                        streamFor(scratch, executor, nullptr));
   }
 
   // All references to Python objects are in one list, which is all that the garbage collector needs to see.
@@ -168,7 +180,7 @@ class Dispatcher {
     return &found->second;
   }
 
-  const Entry& compile(const Scratch& scratch) {
+  const Entry& compile(const Scratch& scratch, bool schedules) {
     const trace::Span span("compile", signature_.name());
     nb::list descriptions;
     const Executor executor = specialize(scratch, &descriptions);
@@ -176,6 +188,10 @@ class Dispatcher {
     const nb::object result = nb::handle(compile_)(descriptions, options, toText(executor));
 
     Entry entry{nb::object(result[0]).ptr(), &nb::cast<Kernel&>(result[1]), {}};
+    if (schedules) {
+      const nb::gil_scoped_release released;
+      entry.kernel->schedule();
+    }
     for (const nb::handle global : nb::object(result[2])) {
       PyObject* const* fields = &PyTuple_GET_ITEM(global.ptr(), 0);
       entry.globals.push_back({fields[0], fields[1], fields[2]});
@@ -199,15 +215,15 @@ class Dispatcher {
     return gridOf(grid(named(values, 0, signature_.parameterCount())));
   }
 
+  static cuda::Stream streamFor(const Scratch& scratch, Executor executor, PyObject* chosen) {
+    if (executor.kind != Executor::Kind::Cuda) return nullptr;
+    return chosen ? streamOf(chosen) : scratch->specializer.arrays.streamOn(executor.index);
+  }
+
   static void launch(Kernel& kernel, Grid grid, const Scratch& scratch, Executor executor, PyObject* chosenStream) {
-    static const HostHooks hooks{checkSignals, printInPython};
-    const Specializer& specializer = scratch->specializer;
-    cuda::Stream stream = nullptr;
-    if (executor.kind == Executor::Kind::Cuda) {
-      stream = chosenStream ? streamOf(chosenStream) : specializer.arrays.streamOn(executor.index);
-    }
+    cuda::Stream stream = streamFor(scratch, executor, chosenStream);
     const nb::gil_scoped_release released;
-    kernel.launch(grid, specializer.arguments, stream, hooks);
+    kernel.launch(grid, scratch->specializer.arguments, stream, pythonHooks());
   }
 
   Signature signature_;
@@ -252,12 +268,31 @@ nb::object entryPoint(nb::handle dispatcher) {
   return nb::steal(PyCFunction_New(&method, dispatcher.ptr()));
 }
 
+std::unique_ptr<HeldLaunch> hold(Dispatcher& dispatcher, nb::handle grid, const nb::tuple& args,
+                                 const nb::dict& kwargs) {
+  std::vector<PyObject*> values;
+  for (const nb::handle value : args) values.push_back(value.ptr());
+  for (const auto [name, value] : kwargs) values.push_back(value.ptr());
+  const nb::tuple names(kwargs.keys());
+  try {
+    return dispatcher.hold({values.data(), args.size(), names.ptr()}, grid);
+  } catch (const UserError& error) {
+    rethrowAtCaller(error);
+  }
+}
+
 }  // namespace
+
+const HostHooks& pythonHooks() {
+  static const HostHooks hooks{checkSignals, printInPython};
+  return hooks;
+}
 
 void bindDispatcher(nb::module_& module) {
   static PyType_Slot slots[] = {{Py_tp_traverse, reinterpret_cast<void*>(&Dispatcher::traverse)}, {0, nullptr}};
   nb::class_<Dispatcher>(module, "Dispatcher", nb::type_slots(slots))
       .def(nb::init<std::string, const nb::tuple&, const nb::tuple&, const nb::callable&>())
+      .def("hold", &hold, nb::arg().none(), nb::arg(), nb::arg(), nb::keep_alive<0, 1>())
       .def_prop_ro("compile", [](nb::pointer_and_handle<Dispatcher> self) { return entryPoint<0>(self.h); })
       .def_prop_ro("launch", [](nb::pointer_and_handle<Dispatcher> self) { return entryPoint<1>(self.h); })
       .def_prop_ro("launch_on", [](nb::pointer_and_handle<Dispatcher> self) { return entryPoint<2>(self.h); })

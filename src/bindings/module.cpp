@@ -67,5 +67,7 @@ NB_MODULE(_core, module) {
   bindLang(module);
   bindRuntime(module);
   bindSim(module);
+  bindTuning(module);
+  bindModel(module);
   bindTools(module);
 }

@@ -32,13 +32,15 @@ SourceLoc callerLoc() {
 }
 
 std::unique_ptr<Kernel> compileKernel(std::shared_ptr<Function> function, nb::handle options, std::string_view executor,
-                                      std::vector<std::string> toolFolders, std::string cacheFolder,
-                                      std::string ptxas) {
+                                      std::vector<std::string> toolFolders, std::string cacheFolder, std::string ptxas,
+                                      bool isLazy) {
   CompileOptions compileOptions = compileOptionsOf(options);
   try {
     const nb::gil_scoped_release released;
-    return std::make_unique<Kernel>(std::move(function), std::move(compileOptions), Executor::named(executor),
-                                    Places{std::move(toolFolders), std::move(cacheFolder), std::move(ptxas)});
+    auto kernel = std::make_unique<Kernel>(std::move(function), std::move(compileOptions), Executor::named(executor),
+                                           Places{std::move(toolFolders), std::move(cacheFolder), std::move(ptxas)});
+    if (!isLazy) kernel->schedule();
+    return kernel;
   } catch (const UserError& error) {
     rethrowAtCaller(error);
   }
@@ -46,17 +48,8 @@ std::unique_ptr<Kernel> compileKernel(std::shared_ptr<Function> function, nb::ha
 
 // For each parameter, whether the kernel may read and whether it may write through it.
 std::vector<std::pair<bool, bool>> memoryEffects(const Function& function) {
-  const PointerRoots roots(function);
-  std::vector<std::pair<bool, bool>> effects(function.parameters().size());
-  for (const Op* op : function.walk()) {
-    const bool isOpaque = op->is(Opcode::Asm) && !isRemovable(*op);
-    if (!isOpaque && !op->hasAny(Reads | Writes)) continue;
-    for (const Value* parameter : function.parameters()) {
-      if (!parameter->type.isPointer || !(isOpaque || roots.mayShareArgument(parameter, pointerOf(*op)))) continue;
-      effects[parameter->index()].first |= isOpaque || op->hasAny(Reads);
-      effects[parameter->index()].second |= isOpaque || op->hasAny(Writes);
-    }
-  }
+  std::vector<std::pair<bool, bool>> effects;
+  for (const MemoryUse use : memoryUses(function)) effects.emplace_back(use.reads, use.writes);
   return effects;
 }
 
@@ -132,7 +125,7 @@ void bindKernel(nb::module_& module) {
         return nb::make_tuple(use.registers, use.localBytes);
       });
   module.def("compile_kernel", &compileKernel, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg("cache_folder") = "",
-             nb::arg("ptxas") = "");
+             nb::arg("ptxas") = "", nb::arg("is_lazy") = false);
   module.def("parse_function", [](std::string_view text, const std::string& name) { return parse(text, name); });
   module.def("memory_effects", &memoryEffects);
 }

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <charconv>
+#include <csignal>
 #include <cstdlib>
 #include <cstring>
 #include <vector>
@@ -48,6 +49,20 @@ struct Workspace {
   std::string ptx, cubin, log;
 };
 
+thread_local const std::atomic<bool>* stopFlag = nullptr;
+
+// The status stays 0 in a process that ignores SIGCHLD, where only the missing output tells of failure.
+int statusOf(pid_t child) {
+  constexpr int kPollMicroseconds = 2000;
+  int status = 0;
+  for (bool polls = stopFlag;;) {
+    const pid_t ended = waitpid(child, &status, polls ? WNOHANG : 0);
+    if (ended == 0 && *stopFlag) kill(child, SIGKILL), polls = false;
+    if (ended == 0) usleep(kPollMicroseconds);
+    if (ended > 0 || (ended < 0 && errno != EINTR)) return status;
+  }
+}
+
 // Returns whether the command succeeded. Spawning copies no page tables, which a large process would pay dearly for.
 bool run(std::vector<std::string> command, const std::string& log) {
   std::vector<char*> arguments;
@@ -64,9 +79,9 @@ bool run(std::vector<std::string> command, const std::string& log) {
   posix_spawn_file_actions_destroy(&actions);
   if (cause != 0) failTo("run " + command[0], cause);
 
-  int status = 0;  // stays so in a process that ignores SIGCHLD, where only the missing output tells of failure
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
+  const int status = statusOf(child);
+  // Not an error of the assembler's, after which the driver would be asked in its place.
+  if (stopFlag && *stopFlag) throw UserError(ErrorKind::Launch, nullptr, "assembling was stopped");
   return WIFEXITED(status) && WEXITSTATUS(status) == 0;
 }
 
@@ -113,6 +128,9 @@ Assembly assemble(const std::string& ptxas, const std::string& ptx, const Target
   }
   return assembly;
 }
+
+AssemblerStop::AssemblerStop(const std::atomic<bool>& flag) { stopFlag = &flag; }
+AssemblerStop::~AssemblerStop() { stopFlag = nullptr; }
 
 ResourceUse resourcesIn(std::string_view report) {
   return {numberBefore(report, " registers"), numberBefore(report, " bytes stack frame")};

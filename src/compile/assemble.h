@@ -1,6 +1,7 @@
 // Assembles PTX with NVIDIA's ptxas.
 #pragma once
 
+#include <atomic>
 #include <optional>
 #include <span>
 #include <string>
@@ -19,6 +20,15 @@ struct Assembly {
 
 // Throws a UserError of kind Assembler, with the report, where ptxas fails.
 Assembly assemble(const std::string& ptxas, const std::string& ptx, const Target& target);
+
+// While it lives, another thread can stop this thread's `assemble` by setting the flag. That then throws a UserError.
+class AssemblerStop {
+ public:
+  explicit AssemblerStop(const std::atomic<bool>& flag);
+  ~AssemblerStop();
+  AssemblerStop(const AssemblerStop&) = delete;
+  AssemblerStop& operator=(const AssemblerStop&) = delete;
+};
 
 struct ResourceUse {
   int registers = 0;   // for each thread

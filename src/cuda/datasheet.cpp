@@ -22,9 +22,12 @@ Datasheet datasheetOf(int ordinal) {
   };
   using enum DeviceAttribute;
   constexpr int64_t kKilo = 1000, kTransfersPerClock = 2;
-  return {name, 10 * attribute(CapabilityMajor) + attribute(CapabilityMinor), attribute(Multiprocessors),
+  return {name,
+          10 * attribute(CapabilityMajor) + attribute(CapabilityMinor),
+          attribute(Multiprocessors),
           kKilo * attribute(Kilohertz),
-          kKilo * attribute(MemoryKilohertz) * kTransfersPerClock * attribute(MemoryBusBits) / 8};
+          kKilo * attribute(MemoryKilohertz) * kTransfersPerClock * attribute(MemoryBusBits) / 8,
+          attribute(CacheBytes)};
 }
 
 }  // namespace tegula::cuda

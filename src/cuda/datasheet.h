@@ -13,6 +13,7 @@ struct Datasheet {
   std::string name;
   int capability, multiprocessors;
   int64_t hertz, memoryBytesPerSecond;  // at the highest clocks
+  int64_t cacheBytes;                   // of L2
 };
 
 Datasheet datasheetOf(int ordinal);

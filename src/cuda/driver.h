@@ -32,6 +32,7 @@ enum class DeviceAttribute {
   Multiprocessors = 16,
   MemoryKilohertz = 36,
   MemoryBusBits = 37,
+  CacheBytes = 38,
   CapabilityMajor = 75,
   CapabilityMinor = 76,
   SharedBytesOptIn = 97,
@@ -89,8 +90,10 @@ enum class MapFill { Zero = 0, Nan = 1 };
   F(release,           "cuMemFree_v2",             Address)                                                            \
   F(copyIn,            "cuMemcpyHtoD_v2",          Address to, const void* from, size_t)                               \
   F(copyOut,           "cuMemcpyDtoH_v2",          void* to, Address from, size_t)                                     \
+  F(fillWords,         "cuMemsetD32Async",         Address, unsigned word, size_t count, Stream)                       \
   F(isCapturing,       "cuStreamIsCapturing",      Stream, int*)                                                       \
   F(createEvent,       "cuEventCreate",            Event*, unsigned flags)                                             \
+  F(destroyEvent,      "cuEventDestroy_v2",        Event)                                                              \
   F(recordEvent,       "cuEventRecord",            Event, Stream)                                                      \
   F(queryEvent,        "cuEventQuery",             Event)                                                              \
   F(waitForEvent,      "cuEventSynchronize",       Event)                                                              \

@@ -103,6 +103,12 @@ Executor Arguments::settle(std::string_view hostDevice) {
   return {Executor::Kind::Cuda, gpu};
 }
 
+void Arguments::moveStorages(const std::function<uint64_t(const HostStorage&)>& addressOf) {
+  for (size_t i = 0; i < storages_.size(); ++i) words_[storageWords_[i]] = addressOf(storages_[i]);
+  storages_.clear();
+  storageWords_.clear();
+}
+
 void Arguments::reachFrom(int gpu) {
   for (const Placed& array : arrays_) {
     if (array.place == gpu || words_[array.word] == 0) continue;

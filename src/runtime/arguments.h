@@ -1,6 +1,7 @@
 // The run-time arguments of one launch: the words that the kernel is passed, and the key that selects its code.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -61,6 +62,9 @@ class Arguments {
   std::span<const uint64_t> words() const { return words_; }
   std::span<const HostStorage> hostStorages() const { return storages_; }
   size_t wordOfStorage(size_t storage) const { return storageWords_[storage]; }
+
+  // Passes other addresses in the place of the host arrays', which are then no longer known.
+  void moveStorages(const std::function<uint64_t(const HostStorage&)>& addressOf);
 
   // Two launches may share code if their keys are equal. Callers add what is known at compile time.
   std::vector<uint64_t> key;

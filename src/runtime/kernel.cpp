@@ -92,10 +92,19 @@ Kernel::Kernel(std::shared_ptr<Function> function, CompileOptions options, Execu
     }
     executor_.kind = Executor::Kind::Sim;
   }
-  planOf(Variant::Fast);
 }
 
 Kernel::~Kernel() = default;
+
+void Kernel::schedule() {
+  if (!onCpu_) planOf(Variant::Fast);
+}
+
+Variant Kernel::variantFor(Grid grid, const Arguments& arguments) {
+  if (onCpu_) return Variant::Fast;
+  std::vector<TensorMapValues> maps;
+  return choose(grid, arguments, maps);
+}
 
 void Kernel::launch(Grid grid, const Arguments& arguments, cuda::Stream stream, const HostHooks& hooks) {
   if (grid[0] == 0 || grid[1] == 0 || grid[2] == 0) return;
@@ -329,6 +338,11 @@ Json Kernel::record(Variant variant, bool withProgram) {
   if (!withProgram) return json;
   const GpuProgram& made = program(variant);
   return json.set("sched", made.sched).set("ptx", made.ptx).set("plan", toJson(made.plan));
+}
+
+std::vector<MemoryUse> Kernel::memoryUses() {
+  const std::lock_guard lock(mutex_);
+  return tegula::memoryUses(source_->optimized(options_));
 }
 
 sim::Counters Kernel::lastCounters() {

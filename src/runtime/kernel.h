@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 
+#include "analysis/effects.h"
 #include "compile/assemble.h"
 #include "compile/compile.h"
 #include "cuda/driver.h"
@@ -44,12 +45,18 @@ struct Places {
 // Safe to use from several threads. Settings are read once, at construction.
 class Kernel {
  public:
-  // Compiles as far as every launch needs, taking over the function.
+  // Takes over the function. For `sim` and `cuda` it compiles nothing yet.
   Kernel(std::shared_ptr<Function> function, CompileOptions options, Executor executor, Places places = {});
   ~Kernel();
 
   // The arguments are settled, and were specialized as the function was. Only a launch with GPU arrays is asynchronous.
   void launch(Grid grid, const Arguments& arguments, cuda::Stream stream, const HostHooks& hooks);
+
+  // Compiles as far as every launch needs.
+  void schedule();
+
+  // The variant that such a launch would take, which is then scheduled.
+  Variant variantFor(Grid grid, const Arguments& arguments);
 
   // Does the work of a first launch: assembling and loading.
   void prepare(Variant variant) { ready(variant); }
@@ -63,6 +70,7 @@ class Kernel {
   const std::string& cubin(Variant variant);
   std::string report(Variant variant);  // the assembler's
   ResourceUse resources(Variant variant);
+  std::vector<MemoryUse> memoryUses();
   Json record(Variant variant, bool withProgram = true);  // its options, stages and plan
 
   // Of the latest launch. Counters are empty unless it ran on sim.

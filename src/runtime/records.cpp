@@ -125,7 +125,7 @@ Json toJson(const CompileOptions& options) {
 }
 
 Json toJson(const cuda::Datasheet& sheet) {
-  const auto& [name, capability, multiprocessors, hertz, memoryBytesPerSecond] = sheet;
+  const auto& [name, capability, multiprocessors, hertz, memoryBytesPerSecond, cacheBytes] = sheet;
   return Json()
       .set("name", name)
       .set("capability", capability)

@@ -36,14 +36,14 @@ extern "C" {
 int (*mock_on_launch)(const MockLaunch*) = nullptr;
 int mock_refuses_cubins = 0;
 int mock_loads = 0, mock_waits = 0;
-int mock_allocations = 0, mock_is_capturing = 0;
-uint64_t mock_variable = 0;  // stands for every variable of every module
+int mock_allocations = 0, mock_is_capturing = 0, mock_fills = 0;
+int mock_microseconds_per_launch = 250;  // a test may set it from within the launch
+uint64_t mock_variable = 0;              // stands for every variable of every module
 }
 
 namespace {
 
 constexpr int kPinned = -1;
-constexpr int kMicrosecondsPerLaunch = 250;
 
 struct Memory {
   size_t bytes;
@@ -112,6 +112,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
     case CU_DEVICE_ATTRIBUTE_CLOCK_RATE: return *value = 2000000, CUDA_SUCCESS;
     case CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE: return *value = 2500000, CUDA_SUCCESS;
     case CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH: return *value = 4800, CUDA_SUCCESS;
+    case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE: return *value = 50 << 20, CUDA_SUCCESS;
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return *value = 132, CUDA_SUCCESS;
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return *value = 227 * 1024, CUDA_SUCCESS;
     default: return CUDA_ERROR_INVALID_VALUE;
@@ -217,6 +218,10 @@ CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t bytes) {
   return std::memcpy(to, reinterpret_cast<void*>(from), bytes), CUDA_SUCCESS;
 }
 
+CUresult cuMemsetD32Async(CUdeviceptr to, unsigned /*word*/, size_t count, CUstream /*stream*/) {
+  return current && memoryAt(to, 4 * count) ? (++mock_fills, CUDA_SUCCESS) : CUDA_ERROR_INVALID_VALUE;
+}
+
 CUresult cuStreamIsCapturing(CUstream /*stream*/, CUstreamCaptureStatus* status) {
   return *status = mock_is_capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE, CUDA_SUCCESS;
 }
@@ -225,6 +230,7 @@ CUresult cuEventCreate(CUevent* event, unsigned /*flags*/) {
   return current ? (*event = new CUevent_st, CUDA_SUCCESS) : CUDA_ERROR_INVALID_CONTEXT;
 }
 
+CUresult cuEventDestroy(CUevent event) { return delete event, CUDA_SUCCESS; }
 CUresult cuEventRecord(CUevent event, CUstream /*stream*/) { return event->microseconds = microseconds, CUDA_SUCCESS; }
 CUresult cuEventQuery(CUevent /*event*/) { return CUDA_ERROR_NOT_READY; }
 CUresult cuEventSynchronize(CUevent /*event*/) { return CUDA_SUCCESS; }
@@ -291,8 +297,9 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
       return CUDA_ERROR_INVALID_VALUE;
     }
   }
-  microseconds += kMicrosecondsPerLaunch;
-  return mock_on_launch && mock_on_launch(&launch) != 0 ? CUDA_ERROR_LAUNCH_FAILED : CUDA_SUCCESS;
+  const bool fails = mock_on_launch && mock_on_launch(&launch) != 0;
+  microseconds += mock_microseconds_per_launch;
+  return fails ? CUDA_ERROR_LAUNCH_FAILED : CUDA_SUCCESS;
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned gridX, unsigned gridY, unsigned gridZ, unsigned blockX,

@@ -1,17 +1,21 @@
 """Choosing a kernel's constants and options by timing it, or by rule."""
 
 import functools
-import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from tegula import testing
-from tegula.errors import AutotunerError, CompileTimeAssertionFailure, OutOfResources, PTXASError
+from tegula.errors import AutotunerError
+from tegula.errors import OutOfResources as OutOfResources  # PyTorch imports these two from here
+from tegula.errors import PTXASError as PTXASError
 from tegula.runtime.caller import launch_error
 from tegula.runtime.jit import KernelInterface
 from tegula.runtime.options import flag
+from tegula.runtime.snapshots import overwrite, snapshot
 
 Named = dict[str, Any]
+
+_MOST_KEYS = 4096  # in memory; the disk has the others
 
 
 class Config:
@@ -49,18 +53,6 @@ class Config:
         return ", ".join(f"{name}: {value}" for name, value in self.all_kwargs().items())
 
 
-def _is_torch(array: Any) -> bool:
-    return hasattr(array, "copy_")
-
-
-def _snapshot(array: Any) -> Any:
-    return array.detach().clone() if _is_torch(array) else array.copy()
-
-
-def _overwrite(array: Any, content: Any) -> None:
-    (array.data if _is_torch(array) else array)[...] = content  # through `data`, so that autograd sees no change
-
-
 class Autotuner(KernelInterface):
     """Times each configuration once for each key, and launches with the fastest from then on. See `autotune`."""
 
@@ -85,6 +77,10 @@ class Autotuner(KernelInterface):
         self.configs = list(configs) or [Config({})]
         self.cache: dict[tuple[Any, ...], Config] = {}
         self.best_config: Config | None = None
+        self.configs_timings: dict[Config, list[float]] = {}  # of the latest search, in milliseconds
+        self.bench_time = 0.0  # its seconds in all
+        self.use_cuda_graph, self.cache_results = use_cuda_graph, cache_results
+        self.num_warmups, self.num_reps = warmup, rep
 
         self.reset_to_zero, self.restore_value = list(reset_to_zero or ()), list(restore_value or ())
         self.restore_copies: Named = {}
@@ -95,19 +91,28 @@ class Autotuner(KernelInterface):
         self.early_config_prune, self.perf_model = pruning.get("early_config_prune"), pruning.get("perf_model")
         self.configs_top_k = pruning.get("top_k", 1.0)
         budgets: Named = {name: ms for name, ms in (("warmup", warmup), ("rep", rep)) if ms is not None}
-        self.do_bench = do_bench or functools.partial(testing.do_bench, **budgets)
+        self._usual_do_bench = functools.partial(testing.do_bench, **budgets)
+        self.do_bench = do_bench or self._usual_do_bench
+
+    @property
+    def base_fn(self) -> Any:
+        """The Python function beneath all decorators."""
+        fn: Any = self.fn
+        while hasattr(fn, "fn"):
+            fn = fn.fn
+        return fn
 
     def _reset_and_save(self, named: Named, reset_only: bool = False) -> None:
         for name in self.reset_to_zero:
             if named.get(name) is not None:
-                _overwrite(named[name], 0)
+                overwrite(named[name], 0)
         if not reset_only:
             kept = [name for name in self.restore_value if named.get(name) is not None]
-            self.restore_copies = {name: _snapshot(named[name]) for name in kept}
+            self.restore_copies = {name: snapshot(named[name]) for name in kept}
 
     def _restore(self, named: Named, exception: BaseException | None) -> None:
         for name, content in self.restore_copies.items():
-            _overwrite(named[name], content)
+            overwrite(named[name], content)
         self.restore_copies = {}
 
     def _key(self, named: Named) -> tuple[Any, ...]:
@@ -128,50 +133,40 @@ class Autotuner(KernelInterface):
                 configs = configs[: max(count, 1)]
         return configs
 
-    def _launch(self, config: Config, args: tuple[Any, ...], kwargs: Named, trial: bool = False) -> Any:
+    def _configured(self, config: Config, args: tuple[Any, ...], kwargs: Named) -> Named:
+        """The keywords of a launch with this configuration, whose hook has then been called."""
         chosen = config.all_kwargs()
         if not chosen.keys().isdisjoint(kwargs):
             both = ", ".join(sorted(chosen.keys() & kwargs.keys()))
             raise launch_error(f"{both} is set by the launch, and also by a configuration of autotune")
-        if not (trial or config.pre_hook):
-            return self.fn.run(*args, **kwargs, **chosen)
-        named = {**dict(zip(self.arg_names, args)), **kwargs, **chosen}
         if config.pre_hook:
-            config.pre_hook(named)
-        if not trial:
-            return self.fn.run(*args, **kwargs, **chosen)
-        self.pre_hook(named)
-        try:
-            self.fn.run(*args, **kwargs, **chosen)
-        except BaseException as error:
-            self.post_hook(named, exception=error)
-            raise
-        return self.post_hook(named, exception=None)
-
-    def _time(self, config: Config, args: tuple[Any, ...], kwargs: Named) -> float:
-        try:
-            times = self.do_bench(lambda: self._launch(config, args, kwargs, trial=True), quantiles=(0.5, 0.2, 0.8))
-        except (OutOfResources, CompileTimeAssertionFailure, PTXASError):
-            return math.inf  # if all fail, the launch itself raises the first one's error
-        return float(times[0] if isinstance(times, (list, tuple)) else times)
+            config.pre_hook({**dict(zip(self.arg_names, args)), **kwargs, **chosen})
+        return {**kwargs, **chosen}
 
     def _tune(self, args: tuple[Any, ...], kwargs: Named, named: Named) -> Config:
-        best = min(self._candidates(args, kwargs), key=lambda config: self._time(config, args, kwargs))
+        from tegula.runtime.tuning import Tuning
+
+        key = self._key(named)
+        tuning = Tuning(self, self._candidates(args, kwargs), args, kwargs, key)
+        best = tuning.choose()
+        if tuning.is_provisional:
+            return best
+        self.configs_timings, self.bench_time = tuning.timings, tuning.seconds
         self.pre_hook({**named, **best.all_kwargs()}, reset_only=True)
         if flag("PRINT_AUTOTUNING"):
-            print(f"autotuning {self.fn} for {self._key(named)} chose {best}")
+            print(f"autotuning {self.fn} for {key} chose {best} ({tuning.summary})")
+        if len(self.cache) >= _MOST_KEYS:
+            self.cache.pop(next(iter(self.cache)), None)
+        self.cache[key] = best
         return best
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
         config = self.configs[0]
         if len(self.configs) > 1:
             named = {**dict(zip(self.arg_names, args)), **kwargs}
-            key = self._key(named)
-            if key not in self.cache:
-                self.cache[key] = self._tune(args, kwargs, named)
-            config = self.cache[key]
+            config = self.cache.get(self._key(named)) or self._tune(args, kwargs, named)
         self.best_config = config
-        return self._launch(config, args, kwargs)
+        return self.fn.run(*args, **self._configured(config, args, kwargs))
 
     def warmup(self, *args: Any, **kwargs: Any) -> list[Any]:
         """Compiles each configuration that pruning leaves."""
@@ -194,10 +189,12 @@ def autotune(
 ) -> Callable[[KernelInterface], Autotuner]:
     """Launches a kernel with the fastest of `configs`, timed anew for each new dtype or value of the `key` arguments.
 
-    Timing runs the kernel many times. Arrays named in `reset_to_zero` are zeroed before each trial and after the last,
-    and those in `restore_value` are put back after each. `pre_hook(args, reset_only)` and `post_hook(args, exception)`
-    replace those two actions. `prune_configs_by` may hold `early_config_prune(configs, args, **kwargs)`, and a
-    `perf_model(**args)` of which the `top_k` lowest are timed. `use_cuda_graph` and `cache_results` are ignored.
+    The choice is kept on disk, and the arrays that the trials write are put back. Besides, those named in
+    `reset_to_zero` are zeroed before each trial and after the last, and those in `restore_value` are put back after
+    each. `pre_hook(args, reset_only)` and `post_hook(args, exception)` replace those two actions. `prune_configs_by`
+    may hold `early_config_prune(configs, args, **kwargs)`, and a `perf_model(**args)` of which the `top_k` lowest are
+    timed. A `do_bench` times each configuration in the place of Tegula's own timer, and its choices are kept on disk
+    only with `cache_results`. `use_cuda_graph` changes nothing, since no time of the host's is counted in any case.
     """
 
     def decorate(fn: KernelInterface) -> Autotuner:

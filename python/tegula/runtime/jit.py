@@ -212,7 +212,7 @@ class JITFunction(DeviceFunction, KernelInterface):
     ) -> tuple[CompiledKernel, _core.Kernel, list[UsedGlobal]]:
         options = resolve_options(given, self.debug)
         built = build_kernel(self, arguments, build_options(options, device))
-        native = _core.compile_kernel(built.ir, options, device, tool_folders())
+        native = _core.compile_kernel(built.ir, options, device, tool_folders(), is_lazy=True)
         compiled = CompiledKernel(_Launch(self, given, native), options, _core.Variant.FAST)
         if flag("KERNEL_DUMP"):
             _dump(compiled)

@@ -1,0 +1,49 @@
+"""The JSON files in which tuning keeps what it measured."""
+
+import json
+import os
+import re
+import threading
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tegula import _core
+from tegula.errors import TegulaError
+
+
+def folder() -> Path:
+    return Path(_core.cache_folder(), "tuning")
+
+
+def as_file_name(name: str) -> str:
+    return re.sub(r"\W+", "_", name, flags=re.ASCII)[:64]
+
+
+class Format(NamedTuple):
+    name: str
+    version: int
+
+    def read(self, path: Path) -> dict[str, Any]:
+        try:
+            record = json.loads(path.read_bytes())
+        except (OSError, ValueError) as error:
+            raise TegulaError(f"cannot read {path}: {error}") from None
+        if not isinstance(record, dict) or record.get("format") != self.name:
+            raise TegulaError(f"{path} is not in the format '{self.name}'")
+        if (version := record.get("version")) != self.version:
+            raise TegulaError(f"{path} has version {version} of its format, and this Tegula reads {self.version}")
+        return record
+
+    def write(self, path: Path, indent: int | None = 1, **fields: Any) -> None:
+        """Other processes see the old file or the new one, and never a part."""
+        text = json.dumps({"format": self.name, "version": self.version, **fields}, indent=indent)
+        draft = path.with_name(f".{path.name}.{os.getpid()}.{threading.get_ident()}")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                draft.write_text(text + "\n")
+                draft.replace(path)
+            finally:
+                draft.unlink(missing_ok=True)
+        except OSError as error:
+            raise TegulaError(f"cannot write {path}: {error}") from None

@@ -1,0 +1,171 @@
+"""One search of an autotuner: for one key, with the arguments of the launch that brought it."""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+from tegula import _core
+from tegula.errors import CompileTimeAssertionFailure, OutOfResources, PTXASError
+from tegula.runtime.autotuner import Autotuner, Config, Heuristics, Named
+from tegula.runtime.choices import Choice
+from tegula.runtime.jit import JITFunction
+from tegula.runtime.options import flag
+from tegula.runtime.search import Compilers, Job, Progress, race
+from tegula.runtime.snapshots import Outputs
+
+_UNFIT = (OutOfResources, CompileTimeAssertionFailure, PTXASError)  # each costs one configuration, not the launch
+_WARMUP_MS, _REP_MS = 25, 100
+_BUDGETS = 4  # the whole race gets as long as `do_bench` would take for so many configurations
+
+
+def _layers(kernel: Any) -> tuple[list[Heuristics], JITFunction | None]:
+    """The function is None where a launch passes through code that is not ours."""
+    rules = []
+    while isinstance(kernel, Heuristics) and type(kernel).run is Heuristics.run:
+        rules.append(kernel)
+        kernel = kernel.fn
+    return rules, kernel if isinstance(kernel, JITFunction) and type(kernel).run is JITFunction.run else None
+
+
+class Tuning:
+    def __init__(self, tuner: Autotuner, configs: list[Config], args: tuple[Any, ...], kwargs: Named, key: Any) -> None:
+        self._tuner, self._configs, self._args, self._kwargs, self._key = tuner, configs, args, kwargs, key
+        self._rules, self._function = _layers(tuner.fn)
+        self._name = getattr(tuner.base_fn, "__name__", "kernel")
+        self._uses_stopwatch = self._function is not None and tuner.do_bench is tuner._usual_do_bench
+        self._errors: dict[int, Exception] = {}
+        self._choice: Choice | None = None
+
+        self.is_provisional = False  # nothing may run now, so a later launch has to search
+        self.timings: dict[Config, list[float]] = {}
+        self.summary, self.seconds = "the only one left", 0.0
+
+    def choose(self) -> Config:
+        self.is_provisional = bool(self._kwargs.get("warmup"))
+        if len(self._configs) == 1 or self.is_provisional:
+            return self._configs[0]
+        start = time.monotonic()
+        with Progress(f"tuning {self._name}") as progress:
+            index: int = _core.in_span("tune", self._name, lambda: self._search(progress))
+        self.seconds = time.monotonic() - start
+        return self._configs[index]
+
+    @property
+    def _indices(self) -> range:
+        return range(len(self._configs))
+
+    def _search(self, progress: Progress) -> int:
+        if not self._function:
+            return self._time(dict.fromkeys(self._indices), progress)
+        jobs: dict[int, Job] = {}
+        with Compilers(skips_repeats=self._uses_stopwatch) as compilers:
+            for index in self._indices:
+                try:
+                    launch = self._hold(self._tuner._configured(self._configs[index], self._args, self._kwargs))
+                except _UNFIT as error:
+                    self._errors[index] = error
+                    continue
+                if not jobs and (known := self._recall(launch)) is not None:
+                    self.summary = "from the cache"
+                    return known
+                jobs[index] = compilers.add(launch)
+                progress.show(f"read {index + 1} of {len(self._configs)}")
+            compilers.finish(progress)
+
+        for index, job in jobs.items():
+            if job.error and not job.is_abandoned:
+                if not isinstance(job.error, _UNFIT):
+                    raise job.error
+                self._errors[index] = job.error
+        ready = {index: job.launch for index, job in jobs.items() if job.is_ready}
+        if not ready:
+            raise self._errors[min(self._errors)]
+        # Nothing can be timed on a stream that is captured, or on an empty grid.
+        if not any(launch.can_run() for launch in ready.values()):
+            self.is_provisional = True
+            return min(ready)
+        best = self._time(dict(ready), progress)
+        for count, fate in (
+            (sum(job.is_repeat for job in jobs.values()), "gave another's code"),
+            (sum(job.is_abandoned for job in jobs.values()), "took too long to compile"),
+        ):
+            self.summary += f", {count} {fate}" if count else ""
+        return best
+
+    def _hold(self, keywords: Named) -> _core.HeldLaunch:
+        """Runs the front end, if it has not run for these. `keywords` gains, and so keeps alive, what rules give."""
+        assert self._function
+        for rule in self._rules:
+            rule._completed(self._args, keywords)
+        given = {name: value for name, value in keywords.items() if name not in ("grid", "warmup")}
+        return self._function._dispatcher.hold(keywords.get("grid"), self._args, given)
+
+    def _recall(self, launch: _core.HeldLaunch) -> int | None:
+        if flag("CACHE_AUTOTUNING", True) and (self._uses_stopwatch or self._tuner.cache_results):
+            with contextlib.suppress(TypeError):
+                self._choice = Choice(self._name, launch, self._key, [each.all_kwargs() for each in self._configs])
+        return self._choice.recall() if self._choice and not flag("ALWAYS_COMPILE") else None
+
+    def _time(self, launches: dict[int, Any], progress: Progress) -> int:
+        tuner, indices = self._tuner, list(launches)
+        accesses = [access for launch in launches.values() for access in launch.accesses()] if self._function else None
+        named = {**dict(zip(tuner.arg_names, self._args)), **self._kwargs}
+        is_restored = not (tuner.user_defined_pre_hook or tuner.user_defined_post_hook)
+        unsaved = [value for name, value in named.items() if not (is_restored and name in tuner.restore_value)]
+        with Outputs(unsaved, accesses) as outputs:
+            if self._uses_stopwatch:
+                on_sim = launches[indices[0]].device.startswith("sim")  # whose speed says little of a GPU's
+                times = self._by_stopwatch(indices, outputs, on_sim, progress)
+            else:
+                times = self._by_do_bench(indices, outputs, progress)
+        if not times:
+            raise self._errors[min(self._errors)]
+        if self._choice:
+            self._choice.remember(times)
+        with contextlib.suppress(TypeError):  # a configuration need not be hashable
+            self.timings = {self._configs[index]: [ms] * 3 for index, ms in times.items()}
+        self.summary = f"{len(times)} compared" + (f", {len(self._errors)} did not fit" if self._errors else "")
+        return next(iter(times))
+
+    def _trial(self, index: int, outputs: Outputs, run: Callable[[Named], Any]) -> None:
+        tuner = self._tuner
+        keywords = tuner._configured(self._configs[index], self._args, self._kwargs)
+        named = {**dict(zip(tuner.arg_names, self._args)), **keywords}
+        tuner.pre_hook(named)
+        try:
+            run(keywords)
+        except BaseException as error:
+            tuner.post_hook(named, exception=error)
+            raise
+        tuner.post_hook(named, exception=None)
+        outputs.undo_trial()
+
+    def _by_stopwatch(self, indices: list[int], outputs: Outputs, once: bool, progress: Progress) -> dict[int, float]:
+        warmup, rep = self._tuner.num_warmups, self._tuner.num_reps
+        budget = _BUDGETS * ((_WARMUP_MS if warmup is None else warmup) + (_REP_MS if rep is None else rep))
+        with contextlib.closing(_core.Stopwatch()) as stopwatch:
+
+            def measure(order: list[int]) -> list[float]:
+                for index in order:
+                    self._trial(index, outputs, lambda keywords: stopwatch.run([self._hold(keywords)]))
+                return stopwatch.collect()
+
+            times = race(indices, measure, 0 if once else budget, progress)
+        return {indices[position]: ms for position, ms in times.items()}
+
+    def _by_do_bench(self, indices: list[int], outputs: Outputs, progress: Progress) -> dict[int, float]:
+        def run(keywords: Named) -> None:
+            self._tuner.fn.run(*self._args, **keywords)
+
+        times = {}
+        for position, index in enumerate(indices):
+            progress.show(f"timing {position + 1} of {len(indices)}")
+            try:
+                found = self._tuner.do_bench(lambda i=index: self._trial(i, outputs, run), quantiles=(0.5, 0.2, 0.8))
+            except _UNFIT as error:
+                self._errors[index] = error
+            else:
+                times[index] = float(found[0] if isinstance(found, (list, tuple)) else found)
+        return dict(sorted(times.items(), key=lambda item: math.inf if math.isnan(item[1]) else item[1]))

@@ -1,0 +1,101 @@
+// The model of products. Its plain data crosses as the named tuples of tegula/ops/model.py.
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+
+#include "bindings/bindings.h"
+#include "cuda/datasheet.h"
+#include "model/fit.h"
+#include "runtime/executor.h"
+#include "support/error.h"
+
+namespace tegula {
+namespace {
+
+using model::MatmulModel;
+
+template <class... Fields>
+void unpack(nb::handle tuple, Fields&... fields) {
+  TEGULA_CHECK(nb::len(tuple) == sizeof...(fields));
+  size_t next = 0;
+  ((fields = nb::cast<Fields>(tuple[next++])), ...);
+}
+
+model::Product productOf(nb::handle tuple) {
+  model::Product p;
+  unpack(tuple, p.batch, p.m, p.n, p.k, p.operandBytes, p.resultBytes, p.isExact, p.a.isAlongK, p.a.alignment,
+         p.b.isAlongK, p.b.alignment);
+  return p;
+}
+
+model::Plan planOf(nb::handle tuple) {
+  model::Plan p;
+  unpack(tuple, p.rows, p.columns, p.depth, p.warps, p.stages, p.blocks, p.wholeTiles, p.splitTiles, p.parts, p.steps,
+         p.realigns);
+  return p;
+}
+
+nb::tuple tupleOf(const model::Plan& p) {
+  return nb::make_tuple(p.rows, p.columns, p.depth, p.warps, p.stages, p.blocks, p.wholeTiles, p.splitTiles, p.parts,
+                        p.steps, p.realigns);
+}
+
+// A host executor goes by its own name, and has the figures of the card that it stands for.
+nb::tuple describeMachine(std::string_view device) {
+  const Executor executor = Executor::named(device);
+  model::Machine machine(executor.target());
+  std::string name = toText(executor);
+  if (executor.kind == Executor::Kind::Cuda) {
+    const cuda::Datasheet sheet = cuda::datasheetOf(executor.index);
+    name = sheet.name;
+    machine.multiprocessors = sheet.multiprocessors;
+    if (sheet.memoryBytesPerSecond > 0) machine.memoryBytesPerSecond = double(sheet.memoryBytesPerSecond);
+    if (sheet.cacheBytes > 0) machine.cacheBytes = double(sheet.cacheBytes);
+  }
+  return nb::make_tuple(name, machine.target->capability, machine.multiprocessors, machine.memoryBytesPerSecond,
+                        machine.cacheBytes);
+}
+
+void makeModel(MatmulModel* self, nb::handle description, const nb::dict& named) {
+  std::string name;
+  int capability = 0;
+  model::Machine machine(targetWithCapability(nb::cast<int>(description[1])));
+  unpack(description, name, capability, machine.multiprocessors, machine.memoryBytesPerSecond, machine.cacheBytes);
+  model::Factors factors;
+  for (const std::string& each : model::factorNames()) {
+    factors.push_back(named.contains(each.c_str()) ? nb::cast<double>(named[each.c_str()]) : 1);
+  }
+  new (self) MatmulModel(machine, std::move(factors));
+}
+
+nb::list plansOf(const MatmulModel& self, nb::handle product) {
+  nb::list plans;
+  for (const model::Plan& plan : self.plans(productOf(product))) plans.append(tupleOf(plan));
+  return plans;
+}
+
+nb::dict fitted(const MatmulModel& self, nb::handle times) {
+  std::vector<model::Sample> samples;
+  for (const nb::handle time : times) {
+    samples.push_back({productOf(nb::object(time[0])), planOf(nb::object(time[1])), nb::cast<double>(time[2])});
+  }
+  const model::Factors factors = model::fit(self.machine(), samples);
+  nb::dict named;
+  for (size_t i = 0; i < factors.size(); ++i) named[model::factorNames()[i].c_str()] = factors[i];
+  return named;
+}
+
+}  // namespace
+
+void bindModel(nb::module_& module) {
+  module.def("machine_of", &describeMachine);
+  nb::class_<MatmulModel>(module, "MatmulModel")
+      .def("__init__", &makeModel)
+      .def("plans", &plansOf)
+      .def("best", [](const MatmulModel& self, nb::handle product) { return tupleOf(self.best(productOf(product))); })
+      .def("seconds", [](const MatmulModel& self, nb::handle product,
+                         nb::handle plan) { return self.seconds(productOf(product), planOf(plan)); })
+      .def("fit", &fitted)
+      .attr("version") = model::kModelVersion;
+}
+
+}  // namespace tegula
