@@ -1,5 +1,7 @@
 """Tegula: a language and compiler for GPU kernels, with the names and meanings of Triton."""
 
+from types import ModuleType
+
 from tegula import language, testing, tools
 from tegula.errors import CompilationError, OutOfResources, TegulaError
 from tegula.frontend.function import constexpr_function
@@ -33,6 +35,15 @@ __all__ = [
     "testing",
     "tools",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`tegula.ops` is imported when it is first named."""
+    if name != "ops":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    import tegula.ops
+
+    return tegula.ops
 
 
 def install_as_triton() -> None:

@@ -17,6 +17,7 @@ COMMANDS = {
     "profile": "run Python, and time each kernel",
     "compile": "write a kernel's stages, or export it to C",
     "opt": "run passes over IR text",
+    "tune": "fit the model that chooses the kernels of ops.matmul to this GPU",
     "cache": "list, show and prune compiled kernels",
     "doctor": "say what is installed, and what is missing",
 }

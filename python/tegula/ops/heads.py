@@ -1,0 +1,154 @@
+"""Checks the arguments of attention, chooses its tiles, and launches its kernels."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from tegula.ops import arrays
+from tegula.ops.arrays import HALVES, Array, require
+from tegula.ops.kernels import attention as kernels
+from tegula.sizes import cdiv
+
+_LARGEST_HEAD = 256
+_MOST_GRID_ROWS = 65535
+_HOPPER = 90
+_START_COST = 1.0  # of a block of queries that a new program takes, in blocks of keys that are read meanwhile
+
+
+class Tile(NamedTuple):
+    queries: int
+    keys: int
+    warps: int
+    stages: int
+
+
+class Tiles(NamedTuple):
+    forward: Tile
+    few_forward: Tile  # where the larger one would be half empty, or leave half the GPU idle
+    grad_queries: Tile
+    grad_keys: Tile
+
+
+# By the largest head that each serves: the largest tiles that leave two stages and stay in registers.
+_WITH_WARPGROUPS = {
+    64: Tiles(Tile(128, 128, 8, 3), Tile(64, 128, 4, 3), Tile(128, 128, 8, 3), Tile(64, 128, 8, 3)),
+    128: Tiles(Tile(128, 128, 8, 2), Tile(64, 64, 4, 3), Tile(128, 128, 8, 2), Tile(64, 128, 8, 3)),
+    256: Tiles(Tile(128, 64, 8, 2), Tile(64, 64, 4, 2), Tile(128, 32, 8, 2), Tile(32, 128, 8, 2)),
+}
+_WITH_WARPS = {
+    64: Tiles(Tile(128, 64, 4, 3), Tile(64, 64, 4, 3), Tile(64, 64, 4, 3), Tile(64, 64, 4, 3)),
+    128: Tiles(Tile(128, 64, 8, 2), Tile(64, 64, 4, 2), Tile(64, 64, 4, 2), Tile(32, 64, 4, 2)),
+    256: Tiles(Tile(64, 32, 4, 2), Tile(64, 32, 4, 2), Tile(64, 16, 4, 2), Tile(16, 64, 4, 2)),
+}
+
+
+def check(q: Array, k: Array, v: Array) -> None:
+    message = "attention takes arrays of [batch, heads, length, size], not {}, {} and {}"
+    require(q.ndim == k.ndim == v.ndim == 4, message, q.shape, k.shape, v.shape)
+    arrays.require_dtype("attention", "q", q, HALVES)
+    require(q.dtype == k.dtype == v.dtype, "attention needs one dtype, not {}, {} and {}", q.dtype, k.dtype, v.dtype)
+    require(k.shape == v.shape, "attention needs k and v of one shape, not {} and {}", k.shape, v.shape)
+    message = "attention needs the same batch and head size in q and k, not {} and {}"
+    require(q.shape[0] == k.shape[0] and q.shape[3] == k.shape[3], message, q.shape, k.shape)
+    message = "attention cannot share {} heads of keys evenly among {} of queries"
+    require(q.shape[1] % k.shape[1] == 0 if k.shape[1] else q.shape[1] == 0, message, k.shape[1], q.shape[1])
+    require(0 < q.shape[3] <= _LARGEST_HEAD, "attention takes head sizes of 1 to {}, not {}", _LARGEST_HEAD, q.shape[3])
+
+
+def empty_like(x: Array) -> Array:
+    """Contiguous, or with heads inside rows if `x` has them so: merging the heads afterwards then copies nothing."""
+    batch, heads, length, size = x.shape
+    _, by_head, by_row, _ = arrays.strides_of(x)
+    if 0 < by_head < by_row:
+        return arrays.empty(x, (batch, length, heads, size), arrays.dtype_of(x)).swapaxes(1, 2)
+    return arrays.empty(x, x.shape, arrays.dtype_of(x))
+
+
+def tiles_for(gpu: arrays.Gpu, size: int) -> Tiles:
+    table = _WITH_WARPGROUPS if gpu.capability == _HOPPER else _WITH_WARPS
+    return next(tiles for largest, tiles in table.items() if size <= largest)
+
+
+def _pairs_are_faster(blocks: int, heads: int, multiprocessors: int) -> bool:
+    """Pairs save the start of each block, but their last round may leave multiprocessors idle."""
+    in_pairs = cdiv(heads * cdiv(blocks, 2), multiprocessors) * (blocks + 1)
+    return bool(in_pairs < heads * blocks * ((blocks + 1) / 2 + _START_COST) / multiprocessors + 1)
+
+
+def _strided(x: Array) -> tuple[Array, tuple[int, ...]]:
+    """An axis of one element gets a stride that cannot stand in the way of wide loads."""
+    return x, tuple(stride if extent > 1 else 16 for extent, stride in zip(x.shape[:3], arrays.strides_of(x)))
+
+
+def _in_grids(*batched: Array) -> Iterator[tuple[Array, ...]]:
+    """The arrays, in as few slices as a grid allows."""
+    batch, step = batched[0].shape[0], max(_MOST_GRID_ROWS // batched[0].shape[1], 1)
+    for first in range(0, batch, step):
+        yield batched if batch <= step else tuple(x[first : first + step] for x in batched)
+
+
+def _launch(kernel: Any, grid: tuple[int, ...], tile: Tile, size: int) -> Any:
+    constants = {"D": size, "BM": tile.queries, "BN": tile.keys}
+    return functools.partial(kernel[grid], **constants, num_warps=tile.warps, num_stages=tile.stages)
+
+
+def forward(
+    q: Array, k: Array, v: Array, causal: bool, scale: float,
+    in_pairs: bool | None = None, tile: Tile | None = None, **options: Any,
+) -> tuple[Array, Array]:  # fmt: skip
+    """The result, and the logarithms that `backward` needs. What follows `scale` overrules the usual launch."""
+    check(q, k, v)
+    (_, heads, queries, size), keys = q.shape, k.shape[2]
+    result, logs = empty_like(q), arrays.empty(q, q.shape[:3], "float32")
+    if 0 in q.shape or keys == 0:
+        result[...], logs[...] = 0, 0
+        return result, logs
+    gpu = arrays.gpu_of(arrays.device_of(q))
+    if tile is None:
+        tile, few, _, _ = tiles_for(gpu, size)
+        if queries <= few.queries or 2 * cdiv(queries, tile.queries) * q.shape[0] * heads <= gpu.multiprocessors:
+            tile = few
+    blocks, sizes = cdiv(queries, tile.queries), (heads, heads // k.shape[1], queries, keys, scale)
+    for *slices, lse in _in_grids(*map(arrays.with_unit_stride, (q, k, v)), result, logs):
+        arguments, batch = (*map(_strided, slices), lse, *sizes), lse.shape[0]
+        pairs = in_pairs
+        if pairs is None:
+            is_even = gpu.capability == _HOPPER and tile.warps == 8 and queries <= keys and size <= 128
+            pairs = is_even and _pairs_are_faster(blocks, batch * heads, gpu.multiprocessors)
+        if causal and pairs:
+            _launch(kernels.forward_in_pairs, (gpu.multiprocessors,), tile, size)(*arguments, batch, **options)
+        else:
+            launch = _launch(kernels.forward, (blocks, batch * heads), tile, size)
+            launch(*arguments, CAUSAL=causal, RAGGED=not causal and keys % tile.keys != 0, **options)
+    return result, logs
+
+
+def backward(
+    grad: Array, q: Array, k: Array, v: Array, result: Array, logs: Array, causal: bool, scale: float
+) -> tuple[Array, Array, Array]:
+    check(q, k, v)
+    fits = grad.shape == result.shape == q.shape and logs.shape == q.shape[:3] and grad.dtype == q.dtype
+    require(fits, "the gradient or the results of attention do not fit q of shape {}", q.shape)
+    (_, heads, queries, size), (_, kv_heads, keys, _) = q.shape, k.shape
+    grads = empty_like(q), empty_like(k), empty_like(v)
+    if 0 in q.shape or keys == 0:
+        for each in grads:
+            each[...] = 0
+        return grads
+    _, _, by_queries, by_keys = tiles_for(arrays.gpu_of(arrays.device_of(q)), size)
+    blocks, group = cdiv(queries, by_queries.queries), heads // kv_heads
+    padded, ragged = blocks * by_queries.queries, not causal and keys % by_queries.keys != 0
+    given = map(arrays.with_unit_stride, (q, k, v, result, grad))
+    for *slices, lse in _in_grids(*given, *grads, arrays.contiguous(logs)):
+        *qkv, out, grad_out, grad_q, grad_k, grad_v = map(_strided, slices)
+        batch = lse.shape[0]
+        stats = arrays.empty(q, (batch * heads, 2, padded), "float32")
+        launch = _launch(kernels.grad_queries, (blocks, batch * heads), by_queries, size)
+        launch(
+            *qkv, out, grad_out, grad_q, lse, stats, heads, group, queries, keys, scale, CAUSAL=causal, RAGGED=ragged
+        )
+        launch = _launch(kernels.grad_keys, (cdiv(keys, by_keys.keys), batch * kv_heads), by_keys, size)
+        # The sums for both gradients of a large head would not fit in registers.
+        for wanted in [(grad_k, grad_v)] if size <= 128 else [(grad_k, None), (None, grad_v)]:
+            launch(*qkv, grad_out, *wanted, stats, kv_heads, group, queries, padded, keys, scale, CAUSAL=causal)
+    return grads
