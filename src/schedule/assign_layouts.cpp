@@ -4,7 +4,9 @@
 // elementwise ops or are carried round a loop share one variable. Wherever else two layouts meet, they may differ at
 // the cost of a conversion, which counts more the deeper in loops it is.
 #include <algorithm>
+#include <bit>
 #include <limits>
+#include <utility>
 
 #include "analysis/dead_code.h"
 #include "analysis/effects.h"
@@ -34,6 +36,22 @@ double frequencyOf(const Block& block) {
 DotUnit unitOf(const Op& dot) {
   if (dot.is(Opcode::DotAsync)) return DotUnit::WarpgroupMma;
   return dot.is(Opcode::DotWarp) ? DotUnit::Mma : DotUnit::Fma;
+}
+
+// Warps would each take one stretch of an axis, and the last one its padding. Where they take turns along it instead,
+// the padding is in the same registers of all, which are never computed.
+Layout withPaddingInRegisters(Layout accumulator, const Op& dot) {
+  const Shape& shape = dot.type().shape;
+  const int rank = int(shape.size());
+  for (const int axis : {rank - 2, rank - 1}) {
+    const int64_t extent = dot.listAttr("extents")[axis], fragment = axis == rank - 1 ? 8 : 16;
+    const int parts = std::popcount(maskOf(accumulator.warps) & axisMask(shape, axis));
+    int64_t step = std::max(fragment, (extent & -extent) >> parts);
+    for (uint32_t& warp : accumulator.warps) {
+      if ((warp & axisMask(shape, axis)) != 0) warp = indexAt(shape, axis, std::exchange(step, 2 * step));
+    }
+  }
+  return distributed(accumulator.lanes, accumulator.warps, indexBits(shape));
 }
 
 class Assigner {
@@ -153,7 +171,8 @@ class Assigner {
 
   void describeDot(Op& dot) {
     const Shape& shape = dot.type().shape;
-    const Layout accumulator = accumulatorLayout(unitOf(dot), shape, numWarps_, severalDots_);
+    Layout accumulator = accumulatorLayout(unitOf(dot), shape, numWarps_, severalDots_);
+    if (dot.is(Opcode::DotWarp) && dot.hasAttr("extents")) accumulator = withPaddingInRegisters(accumulator, dot);
     for (const DotSide side : {DotSide::A, DotSide::B}) {
       const Type& type = dot.operand(int(side))->type;
       if (!type.isTile()) continue;

@@ -42,6 +42,8 @@ def origin_at(source, scope, size, moves, may_overlap):
     others = [scalar for scalar in scope.scalars if scalar is not index and scalar.most * size <= 1024 * scalar.unit]
     picked = rng.sample(others, min(len(others), source.spelling.usually(int(not moves or index is None), 0, 1, 2)))
     step = source.spelling.usually(size, size, 16 if may_overlap else size, 2 * size)
+    if not may_overlap and any(scalar.unit > 1 for scalar in scope.scalars):
+        step = -(-step // 16) * 16  # a whole number of every unit
     terms = [(scalar, max(step // scalar.unit, 1)) for scalar in picked]
     shift = source.pick(16, -16, -size, 1, -3, 8) if source.spelling.odd(0.25) else 0
     fixed = " + ".join([f"{scalar.text} * {factor}" for scalar, factor in terms] + [str(shift)] * (shift != 0)) or "0"
