@@ -135,9 +135,13 @@ void Ranges::visit(const Block& block) {
     if (entries_[argument->id()].position < 0) define(argument, Interval::ofType(argument->type));
   }
   std::vector<const Value*> narrowed;
+  if (const Op* branch = block.parent(); branch && branch->is(Opcode::If)) {
+    ++position_;
+    assume(branch->operand(0), &block == &branch->region(0), narrowed);
+  }
   for (const Op* op = block.first(); op; op = op->next()) {
     ++position_;
-    if (op->is(Opcode::Assume)) assume(op->operand(0), narrowed);
+    if (op->is(Opcode::Assume)) assume(op->operand(0), true, narrowed);
     if (!op->regions().empty()) {
       visitRegions(*op);
     } else if (!op->results().empty()) {
@@ -167,24 +171,26 @@ void Ranges::visitRegions(const Op& op) {
   }
 }
 
-void Ranges::assume(const Value* condition, std::vector<const Value*>& narrowed) {
+void Ranges::assume(const Value* condition, bool holds, std::vector<const Value*>& narrowed) {
   const Op* test = condition->def();
   if (!test || test->operands().size() != 2 || !holdsIntegers(test->operand(0)->type)) return;
   const Value *a = test->operand(0), *b = test->operand(1);
-  if (test->is(Opcode::And)) {
-    assume(a, narrowed);
-    if (b != a) assume(b, narrowed);
+  if (test->is(holds ? Opcode::And : Opcode::Or)) {
+    assume(a, holds, narrowed);
+    if (b != a) assume(b, holds, narrowed);
     return;
   }
-  if (!test->is(Opcode::Lt) && !test->is(Opcode::Le) && !test->is(Opcode::Eq)) return;
+  const bool areEqual = test->is(holds ? Opcode::Eq : Opcode::Ne);
+  if (!test->is(Opcode::Lt) && !test->is(Opcode::Le) && !areEqual) return;
+  if (!holds) std::swap(a, b);
   const Interval left = at(a, position_), right = at(b, position_);
-  const int gap = test->is(Opcode::Lt) ? 1 : 0;
+  const int gap = test->is(holds ? Opcode::Lt : Opcode::Le) ? 1 : 0;
   const auto record = [&](const Value* value, Interval interval) {
     entries_[value->id()].assumptions.push_back({position_, kMaxInt, interval});
     narrowed.push_back(value);
   };
-  record(a, test->is(Opcode::Eq) ? right : Interval{left.low, right.high - gap});
-  record(b, test->is(Opcode::Eq) ? left : Interval{left.low + gap, right.high});
+  record(a, areEqual ? right : Interval{left.low, right.high - gap});
+  record(b, areEqual ? left : Interval{left.low + gap, right.high});
 }
 
 Interval Ranges::compute(const Op& op) const {

@@ -26,7 +26,7 @@ class Ranges {
 
   Interval of(const Value* value) const;
 
-  // Also knows the assumptions that hold where `op`, which has a result, stands.
+  // Also knows the assumptions and the branches' conditions that hold where `op`, which has a result, stands.
   Interval ofOperand(const Op& op, size_t i) const;
 
  private:
@@ -42,7 +42,7 @@ class Ranges {
 
   void visit(const Block& block);
   void visitRegions(const Op& op);
-  void assume(const Value* condition, std::vector<const Value*>& narrowed);
+  void assume(const Value* condition, bool holds, std::vector<const Value*>& narrowed);
   void define(const Value* value, Interval interval);
   Interval at(const Value* value, int position) const;
   Interval compute(const Op& op) const;

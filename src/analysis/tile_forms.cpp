@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/flow.h"
+#include "support/bits.h"
 
 namespace tegula {
 namespace {
@@ -38,6 +39,12 @@ bool followsLoad(const Value* value, int depth = 0) {
   if (!op || op->hasAll(Reads)) return op != nullptr;
   return depth < kMaxFollowed && std::ranges::count(kFollowed, op->opcode) != 0 &&
          std::ranges::any_of(op->operands(), [&](const Value* operand) { return followsLoad(operand, depth + 1); });
+}
+
+// Whether a tile's `x & m` is `x % (m + 1)`, with room for the whole tile before it starts over.
+bool isRemainder(const Op& conjunction) {
+  const int64_t mask = constantInteger(conjunction.operand(1)).value_or(0), size = conjunction.type().size();
+  return size > 1 && mask >= size - 1 && mask < INT64_MAX && isPowerOfTwo(mask + 1);
 }
 
 Obstacle obstacleAt(const Value& value) {
@@ -110,6 +117,7 @@ Form Forms::derive(Value* value) {
     case Opcode::Bitcast:
       return op.type().isPointer && op.operand(0)->type.isPointer ? of(op.operand(0)) : opaque(value);
     case Opcode::Hint: return ofHint(op);
+    case Opcode::And: return isRemainder(op) ? ofUnwrapped(op) : opaque(value);
     case Opcode::Rem:
     case Opcode::Min:
     case Opcode::Max:
@@ -158,7 +166,7 @@ Form Forms::ofHint(const Op& op) {
   return form;
 }
 
-// `x % n`, `min(x, n)`, `max(x, n)` and `where(inside, x, n)` are x for the elements that are in range.
+// `x % n`, `x & (n - 1)`, `min(x, n)`, `max(x, n)` and `where(inside, x, n)` are x for the elements that are in range.
 Form Forms::ofUnwrapped(const Op& op) {
   if (op.is(Opcode::Select)) {
     const Form inside = of(op.operand(0));
@@ -172,6 +180,7 @@ Form Forms::ofUnwrapped(const Op& op) {
   if (!op.is(Opcode::Rem) && n.value.has(atoms.isIndex())) std::swap(x, n);
   if (n.value.has(atoms.isIndex())) throw obstacleAt(*op.result());
   if (op.is(Opcode::Rem)) addNew(x.provisos, {-x.value - 1, x.value - n.value});
+  if (op.is(Opcode::And)) addNew(x.provisos, {-x.value - 1, x.value - n.value - 1});
   if (op.is(Opcode::Min)) addNew(x.provisos, {x.value - n.value - 1});
   if (op.is(Opcode::Max)) addNew(x.provisos, {n.value - x.value - 1});
   return combined(x, n, x.value);

@@ -38,11 +38,20 @@ Value* simplifyCast(Op& op) {
   return from == to || (isInteger(from) && isInteger(to)) ? Builder::before(op).cast(original, to) : nullptr;
 }
 
-// `cast(mask) != 0`, which is how a mask comes back from arithmetic.
-Value* recoverMask(const Op& op) {
-  const Op* cast = op.operand(0)->definedBy(Opcode::Cast);
-  const bool isMask = cast && cast->operand(0)->type.dtype == DType::I1;
-  return isMask && constantBits(op.operand(1)) == 0 ? cast->operand(0) : nullptr;
+Value* maskBehind(const Value* number) {
+  const Op* cast = number->definedBy(Opcode::Cast);
+  return cast && cast->operand(0)->type.dtype == DType::I1 ? cast->operand(0) : nullptr;
+}
+
+// Masks are compared as numbers, and come back from arithmetic as `cast(mask) != 0`. Both stay logic on masks.
+Value* compareMasks(Op& op) {
+  Value *a = maskBehind(op.operand(0)), *b = maskBehind(op.operand(1));
+  if (a && op.is(Opcode::Ne) && constantBits(op.operand(1)) == 0) return a;
+  if (!a || !b) return nullptr;
+  Builder builder = Builder::before(op);
+  if (op.is(Opcode::Ne)) return builder.binary(Opcode::Xor, a, b);
+  const Opcode logic = op.is(Opcode::Eq) ? Opcode::Xor : op.is(Opcode::Lt) ? Opcode::And : Opcode::Or;
+  return builder.binary(logic, builder.binary(Opcode::Xor, a, builder.constant(a->type, 1)), b);
 }
 
 // The reciprocal of a power of two is exact, so the product is the correctly rounded quotient.
@@ -61,7 +70,10 @@ Value* simplifyByOpcode(Op& op) {
   switch (op.opcode) {
     case Opcode::Cast:
     case Opcode::Bitcast: return simplifyCast(op);
-    case Opcode::Ne: return recoverMask(op);
+    case Opcode::Eq:
+    case Opcode::Ne:
+    case Opcode::Lt:
+    case Opcode::Le: return compareMasks(op);
     case Opcode::AddPtr: return constantBits(op.operand(1)) == 0 ? op.operand(0) : nullptr;
     case Opcode::DivFast:
     case Opcode::DivExact: return multiplyByReciprocal(op);

@@ -15,6 +15,8 @@ class Variables {
       const DType dtype = heldAs(result->type);
       const size_t count = e.layoutOf(result).registerCount();
       e.variables[result] = isPacked(result) ? e.packer.freshWords(dtype, count) : e.ptx.fresh(widthOf(dtype), count);
+      Regs& held = e.variables[result];
+      for (size_t i = 0, repeats = repeatsOf(result); i < held.size(); ++i) held[i] = held[i & ~repeats];
     }
   }
 
@@ -26,6 +28,7 @@ class Variables {
       const Tile& tile = tiles[result->index()];
       const Regs sources = isPacked(result) ? e_.packer.pack(tile, result->type.dtype) : tile;
       for (size_t i = 0; i < sources.size(); ++i) {
+        if ((i & repeatsOf(result)) != 0) continue;
         const Reg source = sources[i].isConstant() ? sources[i] : e_.ptx.plain(sources[i]);
         moves.emplace_back(e_.variables[result][i], source);
         overwritten.insert(e_.ptx.storageOf(moves.back().first));
@@ -51,7 +54,9 @@ class Variables {
   void bind(std::span<Value* const> values) const {
     for (const Value* result : op_.results()) {
       Regs held = e_.variables[result];
-      for (Reg& reg : held) reg = e_.ptx.rewritten(reg);
+      for (size_t i = 0, repeats = repeatsOf(result); i < held.size(); ++i) {
+        held[i] = (i & repeats) != 0 ? held[i & ~repeats] : e_.ptx.rewritten(held[i]);
+      }
       if (isPacked(result)) held = e_.packer.unpack(held, result->type.dtype, e_.layoutOf(result).registerCount());
       e_.bind(values.last(op_.results().size())[result->index()], held);
     }
@@ -59,6 +64,12 @@ class Variables {
 
  private:
   static bool isPacked(const Value* value) { return isFloat16(heldAs(value->type)); }
+
+  // The bits of a register's number that do not change what it holds.
+  size_t repeatsOf(const Value* result) const {
+    if (!op_.hasAttr("repeats") || isPacked(result)) return 0;
+    return registerOf(e_.layoutOf(result), op_.listAttr("repeats")[result->index()]);
+  }
 
   Emitter& e_;
   const Op& op_;

@@ -1,7 +1,8 @@
 // Says, now that layouts are known, how many of a thread's elements one instruction serves.
 //
 // An access is as wide as both memory and its layout allow. A comparison or a division whose result is the same along
-// a run is computed once for it: {repeats} has the bits of the index that make no difference.
+// a run is computed once for it: {repeats} has the bits of the index that make no difference. A loop or a
+// branch has such bits for each result, and keeps one register for each run.
 #include <algorithm>
 #include <bit>
 
@@ -18,6 +19,16 @@ namespace {
 int64_t instructionColumns(const Type& result, int numWarps) {
   const int groupsAcross = std::popcount(maskOf(result.layout->warps) & axisMask(result.shape, 1));
   return std::min<int64_t>(result.shape[1] >> groupsAcross, 256 / std::max(numWarps / 8, 1));
+}
+
+int64_t repeatsOf(const Value* value, const Alignment& alignment) {
+  const Type& type = value->type;
+  if (!type.isTile() || !type.layout) return 0;
+  uint32_t repeats = 0;
+  for (int axis = 0; axis < type.rank(); ++axis) {
+    repeats |= indexAt(type.shape, axis, alignment.along(value, axis).constant - 1);
+  }
+  return repeats & maskOf(type.layout->regs);
 }
 
 }  // namespace
@@ -37,12 +48,11 @@ void chooseWidths(Function& function, Schedule& schedule) {
       const int64_t run = runInRegisters(*type.layout, type.shape, int(op->intAttr("axis")));
       op->setAttr({"width", std::min(op->intAttr("width"), run)});
     } else if ((op->is(Opcode::Lt) || op->is(Opcode::Le) || op->is(Opcode::Div)) && op->type().isTile()) {
-      uint32_t repeats = 0;
-      for (int axis = 0; axis < op->type().rank(); ++axis) {
-        repeats |= indexAt(op->type().shape, axis, alignment.along(op->result(), axis).constant - 1);
-      }
-      repeats &= maskOf(op->type().layout->regs);
-      if (repeats != 0) op->setAttr({"repeats", repeats});
+      if (const int64_t repeats = repeatsOf(op->result(), alignment)) op->setAttr({"repeats", repeats});
+    } else if (op->is(Opcode::For) || op->is(Opcode::If)) {
+      std::vector<int64_t> repeats;
+      for (const Value* result : op->results()) repeats.push_back(repeatsOf(result, alignment));
+      if (std::ranges::count(repeats, 0) < std::ssize(repeats)) op->setAttr({"repeats", repeats});
     }
   }
 }

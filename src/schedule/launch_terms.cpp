@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/flow.h"
+#include "support/bits.h"
 
 namespace tegula {
 namespace {
@@ -108,6 +109,14 @@ LaunchTerms::Index LaunchTerms::translateOp(const Op& op) {
     case Opcode::Join: return binary(Kind::Between);
     case Opcode::Select: return binary(Kind::Between, 1);
     case Opcode::Shr: return shiftCount(op) ? binary(Kind::Shr) : std::nullopt;
+    case Opcode::And: {
+      const int64_t mask = constantInteger(op.operand(1)).value_or(0);
+      const bool isRemainder = mask > 0 && mask < INT32_MAX && isPowerOfTwo(mask + 1);
+      if (!isRemainder || !ranges_.ofOperand(op, 0).isNonNegative()) return std::nullopt;
+      // The dividend's term may be wider than what is proved of it.
+      const Index dividend = termOf(op.operand(0)), zero = number(0, bits), divisor = number(mask + 1, bits);
+      return combine(Kind::Rem, combine(Kind::Max, dividend, zero, bits), divisor, bits);
+    }
     case Opcode::Shl: {
       const Index factor = shiftCount(op) ? number(int64_t(1) << *shiftCount(op), bits) : std::nullopt;
       return combine(Kind::Mul, termOf(op.operand(0)), factor, bits);
