@@ -1,5 +1,5 @@
 """Checks on a GPU what the tools' tests cannot: an export's result and speed, `tegula profile`'s figures, an edit of
-PTX, and Python lines in compute-sanitizer's report. It needs NumPy, a C compiler and the CUDA toolkit, and takes seconds.
+PTX, and Python lines in compute-sanitizer's report. It needs NumPy, a C compiler and the CUDA toolkit.
 
     python benchmarks/check_tools.py [export] [profile] [edit] [sanitizer]
 """

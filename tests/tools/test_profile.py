@@ -98,3 +98,11 @@ def test_child_processes_count_and_the_status_passes_through(tmp_path):
         each for each in json.loads((tmp_path / "trace.json").read_text())["traceEvents"] if each["cat"] == "launch"
     ]
     assert len(launches) == 6 and len({each["pid"] for each in launches}) == 2
+
+
+def test_trials_count_as_tuning(tmp_path):
+    configs = "[triton.Config({'BLOCK': 1024}, num_warps=w) for w in (2, 4)]"
+    tuned = f"@triton.autotune({configs}, [], warmup=1, rep=1)\n@triton.jit"
+    (tmp_path / "script.py").write_text(SCRIPT.replace("@triton.jit", tuned).replace("len(x), 1024)", "4096)"))
+    _, named = cells_of(tegula_command("profile", tmp_path / "script.py"), "double")
+    assert named["launches"] == "3" and named["tuning"].endswith("s")

@@ -18,6 +18,9 @@ endif()
 # tests/unit/NAME/ tests src/NAME/.
 file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
 list(REMOVE_ITEM folders CMakeLists.txt)
+if(NOT TEGULA_LIBRARY)
+  list(REMOVE_ITEM folders api)
+endif()
 foreach(folder ${folders})
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   add_executable(test_${folder} ${sources})
@@ -28,6 +31,13 @@ foreach(folder ${folders})
   endif()
   add_test(NAME ${folder} COMMAND test_${folder})
 endforeach()
+
+if(TEGULA_LIBRARY)
+  add_test(NAME installed_library
+           COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DBUILD=${PROJECT_BINARY_DIR}
+                   -DCOMPILER=${CMAKE_CXX_COMPILER} -DFLAGS=${CMAKE_CXX_FLAGS} -DGENERATOR=${CMAKE_GENERATOR}
+                   -P ${PROJECT_SOURCE_DIR}/tests/installed_library.cmake)
+endif()
 
 add_test(NAME cpu_portable COMMAND test_cpu)
 set_tests_properties(cpu_portable PROPERTIES ENVIRONMENT TEGULA_NO_AVX2=1)
