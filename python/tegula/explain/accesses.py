@@ -64,15 +64,16 @@ def _scattered(access: Op, pointers: Value) -> tuple[str, str]:
     if load := next((op for op in index_ops if op.name == "load"), None):
         cause = f"it is a gather, by the indices of {load.line.seen_from(access.line)}, so {cost}"
         return cause, "gather whole rows where you can, or sort the indices"
-    steps = " or ".join(_steps(index_ops))
-    cause = f"it is strided, with neighbours {steps} elements apart" if steps else "it is strided on every axis"
+    if not (steps := " or ".join(_steps(index_ops))):
+        return "its elements are not known to be neighbours in memory", ""
+    cause = f"it is strided, with neighbours {steps} elements apart"
     return f"{cause}, so {cost}", "let one axis of the block step by 1: load the array along its rows, or transpose it"
 
 
 def _obstacle(access: Op, pointers: Value) -> tuple[str, str] | None:
     """Why the access is narrower than its layout allows, and what to do."""
     facts, extent = access.facts, pointers.shape[access.attrs["axis"]]
-    if facts["mostly_contiguous"] == 1 and facts["constant"] < extent:
+    if facts["mostly_contiguous"] == facts["constant"] == 1 < extent:
         return _scattered(access, pointers)
     possible = min(_WIDEST_BYTES // pointers.bytes, 1 << len(pointers.regs), extent)
     if access.attrs["width"] >= possible or facts["constant"] > 1 or access.name.startswith("atomic"):

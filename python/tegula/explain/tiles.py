@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from tegula.explain.program import DOTS, LOOPS, Line, Op, Program, Remark, ops_after, ops_before
+from tegula.explain.program import DOTS, LOOPS, Line, Op, Program, Remark, Value, ops_after, ops_before
 
 _INSTRUCTION = re.compile(r"\b(?:wgmma\.mma_async|mma\.sync|tcgen05\.mma)\S*")
 _DEPTH_BYTES = 32  # of one tensor-core instruction
@@ -72,10 +72,17 @@ def _conversion_advice(source: str | None, sink: str | None, is_transposed: bool
     return "keep the tile's shape between the two, or move this out of the loop"
 
 
+def _end(program: Program, ops: list[Op], tile: Value) -> Op | None:
+    """The nearest that asks for the tile's layout. A loop does that only for the sake of a dot, where it has one."""
+    end = next(filter(_is_anchor, ops), None)
+    dots = [dot for dot in program.sched.named(*DOTS) if end in dot.ancestors()]
+    return next((dot for dot in dots if dot.results[0].lanes == tile.lanes), end)
+
+
 def _conversion(program: Program, convert: Op) -> Remark:
     before = list(ops_before(convert.operands[0], _is_anchor))
     after = list(ops_after(convert.results[0], _is_anchor))
-    ends = [next(filter(_is_anchor, ops), None) for ops in (before, after)]
+    ends = [_end(program, before, convert.operands[0]), _end(program, after, convert.results[0])]
     source, sink = (_ANCHORS[op.name] if op else None for op in ends)
     way = "through shared memory" if convert.facts["through_shared"] else "within each warp"
     text = f"converts the layout of {convert.results[0]} {way}, in about {convert.facts['cost']} cycles"
@@ -84,7 +91,8 @@ def _conversion(program: Program, convert: Op) -> Remark:
         first, second = (op.line.seen_from(convert.line) for op in (ends[0], ends[1]))
         text += f": the {source} of {first} gives one layout, and the {sink} of {second} needs another"
     # A dot's result has to leave its layout once, and a vector costs little.
-    is_usual = source == "dot" and not program.is_repeated(convert)
+    is_after_loop = ends[0] is not None and ends[0].parent is not convert.parent
+    is_usual = source == "dot" and (is_after_loop or not program.is_repeated(convert))
     if not convert.facts["through_shared"] or is_usual or sum(extent > 1 for extent in convert.results[0].shape) < 2:
         return Remark(convert.line, text)
     is_transposed = any(op.name == "permute" for op in before + after)
