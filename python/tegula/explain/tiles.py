@@ -75,7 +75,7 @@ def _conversion_advice(source: str | None, sink: str | None, is_transposed: bool
 def _end(program: Program, ops: list[Op], tile: Value) -> Op | None:
     """The nearest that asks for the tile's layout. A loop does that only for the sake of a dot, where it has one."""
     end = next(filter(_is_anchor, ops), None)
-    dots = [dot for dot in program.sched.named(*DOTS) if end in dot.ancestors()]
+    dots = [dot for dot in program.sched.named(*DOTS) if any(loop is end for loop in dot.ancestors())]
     return next((dot for dot in dots if dot.results[0].lanes == tile.lanes), end)
 
 
