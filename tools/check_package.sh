@@ -9,8 +9,8 @@ cd "$outside"
 
 unset PYTHONPATH
 export TMPDIR=$outside TEGULA_CACHE_DIR=$outside/cache PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_QUIET=1
-# With paths that look like those of a build in the checkout, ccache finds what that compiled.
-export CCACHE_BASEDIR=$outside CCACHE_NOHASHDIR=1 SKBUILD_BUILD_DIR=build
+# With the compiler and the relative paths of a build in the checkout, ccache finds what that compiled.
+export CCACHE_BASEDIR=$outside CCACHE_NOHASHDIR=1 SKBUILD_BUILD_DIR=build CXX=${CXX:-c++}
 
 check_installed() {
   "$1/bin/pip" install numpy

@@ -74,8 +74,8 @@ std::vector<StoredEntry> pruneCache(const std::string& cache, int64_t bytes) {
 
 int64_t parseSize(std::string_view text, std::string_view what) {
   double number = -1;
-  const char* last = text.data() + text.size();
-  const std::string_view unit(std::from_chars(text.data(), last, number).ptr, last);
+  const char *first = text.data(), *last = first + text.size();
+  const std::string_view unit(std::from_chars(first, last, number).ptr, last);
   const size_t power = unit.size() == 1 ? std::string_view("KMGT").find(char(std::toupper(unit[0]))) + 1 : 0;
   number = std::ldexp(number, 10 * int(power));
   if (number >= 0 && number < 0x1p62 && (unit.empty() || power > 0)) return int64_t(number);

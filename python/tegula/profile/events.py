@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import signal
@@ -9,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,9 +26,10 @@ class Trace(NamedTuple):
     tunings: list[Event]
 
 
-def _events_in(file: Path) -> list[Event]:
-    lines = file.read_text(errors="replace").split("\n")
-    return [json.loads(line) for line in lines[:-1]]  # a process that was killed may have left half of the last
+def _events_in(file: Path) -> Iterator[Event]:
+    for line in file.read_text(errors="replace").split("\n"):
+        with contextlib.suppress(ValueError):  # a process that was killed, or a full disk, leaves half a line
+            yield json.loads(line)
 
 
 def read_trace(folder: Path) -> Trace:
@@ -37,7 +40,7 @@ def read_trace(folder: Path) -> Trace:
     kernels: dict[str, Event] = {}
     for kernel in by_kind["kernel"]:
         kernels.setdefault(kernel["key"], {}).update(kernel)  # on `cpu` the same key has no PTX
-    launches = sorted(by_kind["launch"], key=lambda launch: launch["issued"])
+    launches = sorted((each for each in by_kind["launch"] if each["key"] in kernels), key=lambda each: each["issued"])
     for launch in launches:
         launch["name"] = kernels[launch["key"]]["name"]
         launch["is_trial"] = any(
