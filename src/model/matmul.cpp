@@ -105,7 +105,15 @@ int stagesOf(const Tile& tile, const Product& product, const Target& target) {
 class Estimate {
  public:
   Estimate(const Machine& machine, const Factors& factors, const Product& product, const Plan& plan)
-      : machine_(machine), factors_(factors), product_(product), plan_(plan) {}
+      : machine_(machine),
+        factors_(factors),
+        product_(product),
+        plan_(plan),
+        tilesM_(std::ceil(double(product.m) / plan.rows)),
+        tilesN_(std::ceil(double(product.n) / plan.columns)),
+        liveRows_(double(product.m) / tilesM_),
+        liveColumns_(double(product.n) / tilesN_),
+        busy_(slowest(arithmeticStep(), sharedStep(), feedStep()) * tileFactor()) {}
 
   double seconds() const {
     double total = plan_.realigns ? copy(product_.a, product_.m) + copy(product_.b, product_.n) : 0;
@@ -121,10 +129,6 @@ class Estimate {
   double cost(Constant constant) const { return kConstants[constant].value * factors_[constant]; }
   double clocks(double count) const { return count / machine_.hertz; }
   double memory(double bytes) const { return bytes * cost(Memory) / machine_.memoryBytesPerSecond; }
-
-  // Of a tile, on average, that lie inside the result.
-  double liveRows() const { return double(product_.m) / double(ceilDiv(product_.m, plan_.rows)); }
-  double liveColumns() const { return double(product_.n) / double(ceilDiv(product_.n, plan_.columns)); }
 
   bool usesGroups() const { return machine_.target->hasWarpgroupMma && plan_.rows >= 64 && !product_.isExact; }
 
@@ -159,33 +163,31 @@ class Estimate {
       const double skew = !plan_.realigns && operand.alignment < kSectorBytes ? cost(Skewed) : 1;
       return live * (1 + straddling * cost(Straddling)) * skew * (operand.isAlongK ? 1 : shortness * cost(AcrossK));
     };
-    const double both = lines(product_.a, liveRows(), plan_.rows) + lines(product_.b, liveColumns(), plan_.columns);
+    const double both = lines(product_.a, liveRows_, plan_.rows) + lines(product_.b, liveColumns_, plan_.columns);
     return clocks(both * plan_.depth * product_.operandBytes * cost(Feed));
   }
 
   // Tiles that run together share their operands through L2. Later ones find them there only if they are small.
   double bytesRead(int64_t tiles) const {
-    const auto tilesM = double(ceilDiv(product_.m, plan_.rows)), tilesN = double(ceilDiv(product_.n, plan_.columns));
-    const double together = std::min({double(tiles), double(machine_.multiprocessors) * plan_.blocks, tilesM * tilesN});
-    const double height = std::min({tilesM, together, std::max(double(kBand), together / tilesN)});
+    const double together =
+        std::min({double(tiles), double(machine_.multiprocessors) * plan_.blocks, tilesM_ * tilesN_});
+    const double height = std::min({tilesM_, together, std::max(double(kBand), together / tilesN_)});
     const double lineBytes = double(product_.k) * product_.operandBytes;
-    const double read =
-        double(tiles) / together * (height * liveRows() + together / height * liveColumns()) * lineBytes;
+    const double read = double(tiles) / together * (height * liveRows_ + together / height * liveColumns_) * lineBytes;
     const double once = double(product_.m + product_.n) * lineBytes;
     return once <= machine_.cacheBytes / 2 ? std::min(read, once * double(product_.batch)) : read;
   }
 
   double launch(int64_t tiles, int64_t parts, int64_t steps, int elementBytes, double outputFactor) const {
-    const double busy = slowest(arithmeticStep(), sharedStep(), feedStep()) * tileFactor();
     const double wait = cost(Latency) / std::max(plan_.stages - 1, 1);
     const double end = cost(TileEnd) + clocks(plan_.rows * plan_.columns * elementBytes * cost(Output) * outputFactor);
     // Blocks on one multiprocessor take turns at its units, and hide each other's waits and ends.
     const auto round = [&](int64_t blocks) {
-      return blocks == 0 ? 0 : double(steps) * slowest(double(blocks) * busy, wait) + end;
+      return blocks == 0 ? 0 : double(steps) * slowest(double(blocks) * busy_, wait) + end;
     };
     const int64_t programs = ceilDiv(tiles * parts, machine_.multiprocessors), fullRounds = programs / plan_.blocks;
     const double computing = double(fullRounds) * round(plan_.blocks) + round(programs % plan_.blocks);
-    const double written = double(tiles * parts) * liveRows() * liveColumns() * elementBytes;
+    const double written = double(tiles * parts) * liveRows_ * liveColumns_ * elementBytes;
     return cost(Launch) + slowest(computing, memory(bytesRead(tiles) + written));
   }
 
@@ -195,7 +197,7 @@ class Estimate {
   }
 
   double join() const {
-    const double bytes = double(plan_.splitTiles * plan_.parts) * liveRows() * plan_.columns * kPartBytes;
+    const double bytes = double(plan_.splitTiles * plan_.parts) * liveRows_ * plan_.columns * kPartBytes;
     const double waits = double(ceilDiv(plan_.parts, kPartsReadAtOnce)) * cost(Latency) / 2;
     return cost(JoinLaunch) + slowest(memory(bytes) * cost(Join), waits);
   }
@@ -204,6 +206,9 @@ class Estimate {
   const Factors& factors_;
   const Product& product_;
   const Plan& plan_;
+  const double tilesM_, tilesN_;
+  const double liveRows_, liveColumns_;  // of a tile, on average, that lie inside the result
+  const double busy_;                    // seconds for which a step occupies a multiprocessor
 };
 
 // Splits all tiles where they are few, or else those of the last wave, so that their parts just fill some waves.
@@ -246,6 +251,7 @@ MatmulModel::MatmulModel(const Machine& machine, Factors factors) : machine_(mac
 std::vector<Plan> MatmulModel::plans(const Product& product) const {
   TEGULA_CHECK(std::min({product.batch, product.m, product.n}) > 0 && product.k >= 0 && product.operandBytes > 0);
   std::vector<Plan> plans;
+  plans.reserve(std::size(kTiles) * 2 * kMostWaves);
   for (const Tile& tile : kTiles) {
     const int depth = depthOf(tile, product), stages = stagesOf(tile, product, *machine_.target);
     const int sums = tile.rows * tile.columns / (tile.warps * kWarpSize);

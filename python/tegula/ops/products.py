@@ -106,9 +106,11 @@ class _Operand:
         self._padded = max(_cdiv(self._extents[self._axis], unit), 1) * unit
         self._pitch = strides[1 - self._axis] if self._extents[1 - self._axis] > 1 else self._padded
         # A launch tells the kernel only of strides that are multiples of 8 or 16.
-        alignment = math.gcd(arrays.address_of(x), self._pitch * size, (by_batch or 0) * size, LINE_BYTES)
+        alignment = math.gcd(self._pitch * size, (by_batch or 0) * size, LINE_BYTES)
+        is_aligned = alignment >= max(16, 8 * size) and arrays.address_of(x) % 16 == 0
         is_forward = self._pitch > 0 and (by_batch or 0) >= 0
-        self._serves = bool(contiguous) and is_forward and alignment >= max(16, 8 * size)
+        self._serves = bool(contiguous) and is_forward and is_aligned
+        # The address stays out of this, or the order of a sum would change with where an array happens to lie.
         self.alignment = alignment if self._serves else LINE_BYTES
 
     def matrix(self, realigns: bool) -> Matrix:
