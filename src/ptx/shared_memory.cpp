@@ -39,25 +39,28 @@ void emitConvert(Emitter& e, const Op& op) {
   e.bind(op.result(), result);
 }
 
-// The buffer is row-major. An index wraps, so that one out of range stays inside it.
+// The buffer is row-major. An index wraps, so that one out of range stays inside it. With {run}, each so many registers
+// come from neighbours in the buffer, from an aligned start.
 void emitGather(Emitter& e, const Op& op) {
   const Shape& shape = op.operand(0)->type.shape;
   const DType dtype = heldAs(op.type());
+  const int64_t run = std::max<int64_t>(op.intAttr("run"), 1);
   Tile places(e[op.operand(1)].size(), e.scalar(op.operand(0)));
   for (int axis = 0; axis < int(shape.size()); ++axis) {
     const bool isGathered = axis == op.intAttr("axis");
     const Tile along = isGathered ? e[op.operand(1)] : e.coordinates(*op.type().layout, op.type().shape, axis);
-    for (size_t i = 0; i < places.size(); ++i) {
+    for (size_t i = 0; i < places.size(); i += run) {
       Reg at = along[i].width == Width::B64 ? truncate(e.ptx, along[i]) : along[i];
-      if (isGathered) at = bitAnd(e.ptx, at, word(shape[axis] - 1));
+      if (isGathered) at = bitAnd(e.ptx, at, word(shape[axis] - 1 - coordinateOf(shape, axis, run - 1)));
       places[i] = add(e.ptx, places[i], multiply(e.ptx, at, word(int64_t(indexAt(shape, axis, 1)) * byteSize(dtype))));
     }
   }
   Tile result;
-  for (const Reg place : places) {
-    const Regs words = e.packer.freshWords(dtype, 1);
-    e.ptx.compute("ld.shared.b$0 $1, $2;", 8 * byteSize(dtype), output(words[0]), address(place));
-    result.push_back(e.packer.unpack(words, dtype, 1)[0]);
+  for (size_t i = 0; i < places.size(); i += run) {
+    const Regs words = e.packer.freshWords(dtype, run);
+    e.ptx.compute("ld.shared$0 $1, $2;", accessType(words, run * byteSize(dtype)), output(oneOrVector(words)),
+                  address(places[i]));
+    for (const Reg element : e.packer.unpack(words, dtype, run)) result.push_back(element);
   }
   e.bind(op.result(), result);
 }

@@ -14,6 +14,7 @@ namespace tegula {
 namespace {
 
 constexpr int64_t kAnywhere = -1;
+constexpr int kWidestLoadBytes = 16;
 constexpr int kMostRegisters = 256;  // of a converted source, of which those that the move leaves are never loaded
 
 // For each position of the result, that of the source.
@@ -128,6 +129,15 @@ struct Bits {
   uint32_t sourceOf(uint32_t index) const { return kept(index) | pieces[registerOf({.regs = bitsOf(picked)}, index)]; }
 };
 
+// How many of a thread's first registers hold what were neighbours in the source, and can be loaded at once.
+int64_t runOf(const Bits& bits, const Type& result) {
+  uint32_t run = 1;
+  for (const uint32_t bit : result.layout->regs) {
+    if (bit == run && bits.kept(bit) == bit && 2 * run * result.elementBytes() <= kWidestLoadBytes) run *= 2;
+  }
+  return run;
+}
+
 class MovePlacer {
  public:
   void place(Op& move) {
@@ -135,8 +145,10 @@ class MovePlacer {
     const Layout &to = *move.type().layout, needed = mapped(to, bits.kept);
     const bool picksRegisters = (bits.picked & ~maskOf(to.regs)) == 0;
     if (!picksRegisters || (needed != *move.operand(0)->type.layout && needed.registerCount() > kMostRegisters)) {
-      move.replaceWith(Builder::before(move).value(Opcode::GatherShared, {inShared(move), move.operand(1)}, move.type(),
-                                                   {{"axis", move.intAttr("axis")}}));
+      const Attrs attrs{{"axis", move.intAttr("axis")}, {"run", runOf(bits, move.type())}};
+      Value* buffer = inShared(move);
+      move.replaceWith(
+          Builder::before(move).value(Opcode::GatherShared, {buffer, move.operand(1)}, move.type(), attrs));
       return;
     }
     std::vector<int64_t> registers;

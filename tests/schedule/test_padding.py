@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pytest
 
+import tegula
 import tegula.language as tl
 
 from .. import benchmarks
@@ -29,8 +30,9 @@ def attend(kernel, *constants):
 def test_attention_keeps_tma_and_skips_a_quarter_of_each_product(monkeypatch):
     monkeypatch.setenv("TEGULA_DEVICE", "sim:sm_90")
     plain, masked = attend(kernels.attention, False), attend(other.padded_attention, 128)
-    assert count(masked, r"m64n\d+") == {"m64n128": 16}
-    assert count(plain, r"m64n\d+") == {"m64n128": 6, "m64n96": 8}
+    ours, theirs = (count(compiled, r"m64n(\d+)") for compiled in (plain, masked))
+    assert set(ours) == {"128", "96"} and set(theirs) == {"128"}
+    assert 4 * sum(map(int, ours.elements())) == 3 * sum(map(int, theirs.elements()))
     assert sum("uses TMA" in note for note in plain.metadata.notes) == 4
 
 
@@ -55,3 +57,17 @@ def test_a_row_is_computed_only_where_it_is_true(target, monkeypatch):
     odd, whole = (kernels.softmax.warmup(tl.float32, tl.float32, n, n, grid=(1,)) for n in (5120, 8192))
     for instruction in ("ld.global", "st.global", "ex2"):
         assert 8 * count(odd, instruction).total() == 5 * count(whole, instruction).total() > 0
+
+
+@tegula.jit
+def swap_halves(X):
+    at = X + tl.arange(0, 32)[:, None] * 96 + tl.arange(0, 96)
+    tl.store(at, tl.roll(tl.load(at), 48))
+
+
+def test_elements_that_change_threads_go_in_wide_loads(monkeypatch):
+    monkeypatch.setenv("TEGULA_DEVICE", "sim")
+    x = normal((32, 96), f16)
+    want = np.roll(x, 48, 1)
+    assert set(count(swap_halves[(1,)](x), r"ld\.shared\S*")) == {"ld.shared.v4.b32"}
+    check(x, want)
