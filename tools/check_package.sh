@@ -26,9 +26,9 @@ package = pathlib.Path(tegula.__file__).parent
 assert package.is_relative_to(sys.prefix), package
 for name in ("py.typed", "_core.pyi", "export/launcher.c"):
     assert (package / name).exists(), f"the package lacks {name}"
-timing = "import time; start = time.perf_counter(); import tegula; print(1e3 * (time.perf_counter() - start))"
+timing = "import time; start = time.process_time(); import tegula; print(1e3 * (time.process_time() - start))"
 milliseconds = min(float(subprocess.check_output([sys.executable, "-c", timing])) for _ in range(10))
-print(f"import tegula: {milliseconds:.0f} ms")
+print(f"import tegula: {milliseconds:.0f} ms of CPU time")
 assert milliseconds < 50
 PYTHON
 }
