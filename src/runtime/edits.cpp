@@ -61,6 +61,11 @@ void checkStage(const Function& function, bool isScheduled) {
   }
 }
 
+std::string dumpFolder() {
+  const std::string chosen = setting("DUMP_DIR");
+  return chosen.empty() && setting("KERNEL_DUMP") == "1" ? cacheFolder() + "/dump" : chosen;
+}
+
 }  // namespace
 
 void EditedProgram::blame(const UserError& refusal) const {
@@ -73,13 +78,13 @@ void EditedProgram::blame(const UserError& refusal) const {
 }
 
 std::unique_ptr<Edits> Edits::of(const Function& function, const CompileOptions& options, const Target& target) {
-  if (setting("DUMP_DIR").empty() && setting("OVERRIDE_DIR").empty()) return nullptr;
+  if (dumpFolder().empty() && setting("OVERRIDE_DIR").empty()) return nullptr;
   return std::unique_ptr<Edits>(new Edits(function, options, target));
 }
 
 // The key leaves out places, so that an edit survives the kernel's moving within its file.
 Edits::Edits(const Function& function, const CompileOptions& options, const Target& target)
-    : dumpFolder_(setting("DUMP_DIR")),
+    : dumpFolder_(dumpFolder()),
       overrideFolder_(setting("OVERRIDE_DIR")),
       name_(function.name),
       key_(shortDigest(

@@ -94,6 +94,12 @@ LaunchTerms::Index LaunchTerms::translateOp(const Op& op) {
     const Index a = termOf(op.operand(first));
     return combine(kind, a, termOf(op.operand(first + 1)), bits);
   };
+  // A branch's condition may prove a dividend's sign, which its term does not know.
+  const auto isNatural = [&] { return ranges_.ofOperand(op, 0).isNonNegative(); };
+  const auto divide = [&](Kind kind, Index divisor) {
+    const Index dividend = termOf(op.operand(0));
+    return combine(kind, isNatural() ? combine(Kind::Max, dividend, number(0, bits), bits) : dividend, divisor, bits);
+  };
   switch (op.opcode) {
     case Opcode::Const: return number(*constantInteger(op.result()), bits);
     case Opcode::Arange: return add({Kind::Range, op.intAttr("start"), op.intAttr("start") + op.type().size() - 1});
@@ -102,20 +108,17 @@ LaunchTerms::Index LaunchTerms::translateOp(const Op& op) {
     case Opcode::Add: return binary(Kind::Add);
     case Opcode::Sub: return binary(Kind::Sub);
     case Opcode::Mul: return binary(Kind::Mul);
-    case Opcode::Div: return binary(Kind::Div);
-    case Opcode::Rem: return binary(Kind::Rem);
+    case Opcode::Div: return divide(Kind::Div, termOf(op.operand(1)));
+    case Opcode::Rem: return divide(Kind::Rem, termOf(op.operand(1)));
     case Opcode::Min: return binary(Kind::Min);
     case Opcode::Max: return binary(Kind::Max);
     case Opcode::Join: return binary(Kind::Between);
     case Opcode::Select: return binary(Kind::Between, 1);
-    case Opcode::Shr: return shiftCount(op) ? binary(Kind::Shr) : std::nullopt;
+    case Opcode::Shr: return shiftCount(op) ? divide(Kind::Shr, termOf(op.operand(1))) : std::nullopt;
     case Opcode::And: {
       const int64_t mask = constantInteger(op.operand(1)).value_or(0);
       const bool isRemainder = mask > 0 && mask < INT32_MAX && isPowerOfTwo(mask + 1);
-      if (!isRemainder || !ranges_.ofOperand(op, 0).isNonNegative()) return std::nullopt;
-      // The dividend's term may be wider than what is proved of it.
-      const Index dividend = termOf(op.operand(0)), zero = number(0, bits), divisor = number(mask + 1, bits);
-      return combine(Kind::Rem, combine(Kind::Max, dividend, zero, bits), divisor, bits);
+      return isRemainder && isNatural() ? divide(Kind::Rem, number(mask + 1, bits)) : std::nullopt;
     }
     case Opcode::Shl: {
       const Index factor = shiftCount(op) ? number(int64_t(1) << *shiftCount(op), bits) : std::nullopt;

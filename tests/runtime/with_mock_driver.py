@@ -14,7 +14,10 @@ import pytest
 
 import tegula
 import tegula.language as tl
+from tegula.compat import ahead
+from tegula.compat.source import ASTSource
 from tegula.errors import DriverError, LaunchError, OutOfResources, PTXASError
+from tegula.language.target_info import Target
 
 mock = ctypes.CDLL(os.environ["TEGULA_CUDA_DRIVER"])
 PINNED = -1
@@ -97,6 +100,20 @@ def test_a_launch_reaches_the_driver_whole(driver, scale):
     assert launch.words == [x.pointer, out.pointer, 50, struct.unpack("I", struct.pack("f", 1.5))[0]]
     assert not launch.cooperative and not launch.dependent
     assert (compiled.device, compiled.n_regs, compiled.n_spills) == ("cuda:0", 77, 3)
+
+
+def test_a_kernel_compiled_ahead_is_loaded_and_run_as_inductor_does(driver, scale):
+    signature = {"X": "*fp32", "Out": "*fp32", "n": "i64", "factor": "fp32"}
+    compiled = ahead.compile(ASTSource(scale, signature), Target("cuda", 90, 32), {"num_warps": 2})
+    before = variable("loads").value
+    compiled._init_handles()
+    assert (compiled.device, compiled.n_regs, variable("loads").value) == ("cuda:0", 77, before + 1)
+    for gpu in (0, 1):
+        x = OnGpu(gpu, stream=0x40)
+        compiled.run(3, 2, 1, 0x1230, compiled.function, compiled.packed_metadata, None, None, None, x, x, 1, 0, 64)
+        launch = driver.launches[-1]
+        assert (launch.grid, launch.block, launch.stream, launch.device) == ((3, 2, 1), (64, 1, 1), 0x1230, gpu)
+        assert launch.words == [x.pointer, x.pointer, 1, 0] and variable("loads").value == before + 1 + gpu
 
 
 def test_a_warm_launch_loads_nothing_and_an_empty_grid_launches_nothing(driver, scale):

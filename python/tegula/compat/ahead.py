@@ -1,11 +1,14 @@
 """Compiling from declared types, without arguments or a GPU, as `torch.compile` does."""
 
+import contextlib
 import functools
 import os
 import re
 from typing import Any
 
 from tegula import _core
+from tegula.compat.cache import get_cache_manager, may_keep_cubins
+from tegula.compat.driver import driver
 from tegula.compat.source import ASTSource, flattened
 from tegula.errors import PTXASError
 from tegula.frontend import Argument, Constant, Descriptor, Group, Runtime, build_kernel
@@ -15,6 +18,8 @@ from tegula.runtime.caller import launch_error
 from tegula.runtime.compiled import CompiledKernel, tool_folders
 from tegula.runtime.jit import KernelParam
 from tegula.runtime.options import Options, build_options, resolve_options
+
+_HEADER, _PROMISE = re.compile(r"^func @.*", re.MULTILINE), re.compile(r" multiple_of=\d+")
 
 
 def _parameter(num: int, name: str, leaf: Argument) -> KernelParam:
@@ -50,11 +55,12 @@ class _Declared:
 
     def _native_for(self, device: str, is_aligned: bool = True) -> _core.Kernel:
         if (device, is_aligned) not in self._natives:
-            header, body = self.ir.split("\n", 1)
-            header = header if is_aligned else re.sub(r" multiple_of=\d+", "", header)
-            function = _core.parse_function(f"{header}\n{body}", f"{self.name}.tile")
+            text = self.ir if is_aligned else _HEADER.sub(lambda line: _PROMISE.sub("", line[0]), self.ir, count=1)
+            function = _core.parse_function(text, f"{self.name}.tile")
             native = _core.compile_kernel(function, self.options, device, tool_folders(), **self.places)
-            self._natives[device, is_aligned] = native
+            # "cuda" is another name for one of the GPUs.
+            known = self._natives.setdefault((native.device, is_aligned), native)
+            self._natives[device, is_aligned] = known
         return self._natives[device, is_aligned]
 
     def _select(self, given: list[Argument], options: Any, device: str) -> tuple[None, _core.Kernel, list[Any]]:
@@ -116,12 +122,17 @@ def _device_for(target: Target) -> str:
     return f"sim:sm_{target.arch}"
 
 
-def _offer_cubin(compiled: CompiledKernel, cubin: bytes) -> None:
-    """PyTorch loads and launches a kernel itself if it finds this file."""
-    from tegula.compat.cache import FileCacheManager, base32
+def _suits_pytorchs_launcher(compiled: CompiledKernel) -> bool:
+    has_its_name = f".entry {compiled.name}(" in compiled.asm["ptx"]
+    has_simple_types = all(isinstance(argument, (Runtime, Constant)) for argument in compiled.src.arguments())
+    return has_its_name and has_simple_types and compiled.metadata.shared < _core.properties_of(compiled.device)[2]
 
-    if os.environ.get("TRITON_CACHE_DIR"):
-        FileCacheManager(base32(compiled.hash)).put(cubin, f"{compiled.name}.cubin")
+
+def _offer_cubin(compiled: CompiledKernel, cubin: bytes) -> None:
+    """PyTorch loads and launches a kernel itself if it finds this file, and otherwise calls `run`."""
+    if os.environ.get("TRITON_CACHE_DIR") and may_keep_cubins() and _suits_pytorchs_launcher(compiled):
+        with contextlib.suppress(OSError):  # such as for a name that is too long
+            get_cache_manager(compiled.hash).put(cubin, f"{compiled.name}.cubin")
 
 
 def compile(src: ASTSource, target: Target | None = None, options: dict[str, Any] | None = None) -> CompiledKernel:
@@ -129,8 +140,6 @@ def compile(src: ASTSource, target: Target | None = None, options: dict[str, Any
 
     The result's `asm` and `metadata` describe code that any launcher can call. Its own `run` takes faster variants.
     """
-    from tegula.compat.driver import driver
-
     if not isinstance(src, ASTSource):
         raise launch_error(f"compile takes an ASTSource, not {src!r}", "Tegula cannot read Triton's IR")
     target = target or driver.active.get_current_target()
@@ -151,7 +160,6 @@ def compile(src: ASTSource, target: Target | None = None, options: dict[str, Any
         cubin = origin.native.cubin(fast)
     except PTXASError:
         return compiled  # The driver may yet assemble it. If not, loading raises the same error.
-    has_its_name = f".entry {compiled.name}(" in compiled.asm["ptx"]
-    if is_plain and has_its_name and all(isinstance(leaf, (Runtime, Constant)) for leaf in src.arguments()):
+    if is_plain:
         _offer_cubin(compiled, cubin)
     return compiled

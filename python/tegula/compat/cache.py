@@ -6,10 +6,18 @@ import tempfile
 
 from tegula import _core
 
+_DEBUGGING = ("DUMP_DIR", "KERNEL_DUMP", "OVERRIDE_DIR", "ALWAYS_COMPILE")
+_SHAPING = ("DEBUG", "DEFAULT_FP_FUSION", "F32_DEFAULT", "SKIP_PASSES")
+
+
+def may_keep_cubins() -> bool:
+    """Whether another cache may stand in for compiling, which it may not while kernels are dumped or edited."""
+    return all(_core.setting(name) in ("", "0") for name in _DEBUGGING)
+
 
 def triton_key() -> str:
-    """Differs between any two builds, for the keys of other caches."""
-    return f"tegula-{_core.build_identity()}"
+    """Differs between any two builds, and between settings that change the code, for the keys of other caches."""
+    return "-".join(["tegula", _core.build_identity(), str(may_keep_cubins()), *map(_core.setting, _SHAPING)])
 
 
 def base32(digest: str) -> str:

@@ -226,10 +226,12 @@ def describe(value: Any, name: str) -> View | None:
 
 
 def scalar_of(value: Any, name: str) -> bool | int | float:
-    """The Python number that a NumPy scalar or a subclass of float stands for."""
+    """The Python number that a NumPy scalar, a subclass of float or an integer of another library stands for."""
     numpy = sys.modules.get("numpy")
     number = value.item() if numpy and isinstance(value, numpy.generic) else value
     if isinstance(number, (int, float)):
         return float(number) if isinstance(number, float) else number
+    if hasattr(value, "__index__"):
+        return int(value)
     advice = "pass a tuple" if isinstance(value, list) else f"to pass a constant, declare it `{name}: tl.constexpr`"
     raise launch_error(f"{name} is a {type(value).__name__}, which is neither a number nor an array", advice)

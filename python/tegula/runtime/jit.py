@@ -1,7 +1,6 @@
 """`jit`, and the functions that it makes."""
 
 import functools
-import os
 import sys
 from collections.abc import Callable, Iterable
 from types import MethodType
@@ -76,14 +75,6 @@ def _watched(used_globals: list[UsedGlobal]) -> list[UsedGlobal]:
     watched = [UsedGlobal(name, scope[name], scope) for name, _, scope in used_globals if name in scope]
     boxes = [used.value for used in watched if isinstance(used.value, constexpr)]
     return watched + [UsedGlobal("value", box.value, vars(box)) for box in boxes]
-
-
-def _dump(compiled: CompiledKernel) -> None:
-    import shutil
-
-    folder = _core.setting("DUMP_DIR") or os.path.join(_core.cache_folder(), "dump")
-    compiled.asm["ptx"]  # so that there is something to copy on `cpu` too
-    shutil.copytree(compiled.folder, os.path.join(folder, os.path.basename(compiled.folder)), dirs_exist_ok=True)
 
 
 class _Launch:
@@ -214,8 +205,6 @@ class JITFunction(DeviceFunction, KernelInterface):
         built = build_kernel(self, arguments, build_options(options, device))
         native = _core.compile_kernel(built.ir, options, device, tool_folders(), is_lazy=True)
         compiled = CompiledKernel(_Launch(self, given, native), options, _core.Variant.FAST)
-        if flag("KERNEL_DUMP"):
-            _dump(compiled)
         return compiled, native, _watched(built.used_globals)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -1,0 +1,119 @@
+"""`torch.compile` and Liger-Kernel on host tensors, with PyTorch told that there is an H100."""
+# ruff: noqa: E402
+
+import functools
+import pickle
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+import triton
+import triton.language as tl
+from triton import cdiv
+from triton.language.extra.libdevice import rsqrt
+
+sys.path.append(str(Path(__file__).parents[2] / "benchmarks/libraries"))
+
+import pretend
+
+pretend.have_h100()  # before Inductor is imported
+
+import compile_rows
+from case import Machine, worst_error
+from torch._higher_order_ops.triton_kernel_wrap import identify_mutated_tensors
+from torch._inductor import config
+from torch._inductor.runtime import compile_tasks
+
+HOST = Machine("cpu", pretend.compile)
+SCALE: tl.constexpr = tl.constexpr(2.0)
+
+
+@pytest.fixture
+def compiled(monkeypatch):
+    """The kernels that Inductor compiles during the test, which runs on the simulator."""
+    kernels, original = [], triton.compile
+
+    def record(*args, **kwargs):
+        kernels.append(original(*args, **kwargs))
+        return kernels[-1]
+
+    monkeypatch.setenv("TEGULA_DEVICE", "sim")
+    monkeypatch.setattr(triton, "compile", record)
+    with config.patch({"triton.autotune_pointwise": False, "cpp.vec_isa_ok": False, "fx_graph_cache": False}):
+        yield kernels
+
+
+def check(case):
+    assert worst_error(case.run(), case.reference()) <= case.tolerance
+
+
+@pytest.mark.parametrize("device", ["cpu", "sim"])
+@pytest.mark.parametrize(
+    "name", ["rms_norm", "layer_norm", "rope", "swiglu", "geglu", "cross_entropy", "fused_linear_cross_entropy"]
+)
+def test_liger(name, device, monkeypatch):
+    pytest.importorskip("liger_kernel")
+    import liger_rows
+
+    monkeypatch.setenv("TEGULA_DEVICE", device)
+    check(getattr(liger_rows, name)(HOST))
+
+
+def test_generated_kernels_become_cubins_that_pytorchs_launcher_can_call(compiled):
+    def function(x, order):
+        return (x[order].sigmoid() * 3).half(), *torch.var_mean(x, 1), x.cumsum(0)
+
+    inputs, before = (torch.randn(9, 70), torch.randperm(9)), pretend.StaticLauncher.launches
+    torch.testing.assert_close(pretend.compile(function)(*inputs), function(*inputs))
+    assert all(kernel.asm["cubin"].startswith(b"\x7fELF") for kernel in compiled)
+    assert pretend.StaticLauncher.launches > before
+
+    # As a compile worker sends it back.
+    first = compiled[0]
+    module = functools.partial(compile_tasks._reload_python_module, "key", first.src.fn.source.file)
+    with config.patch(use_static_triton_launcher=False):
+        sent, _ = compile_tasks._worker_compile_triton(lambda: getattr(module(), first.name), {}, {})
+    received = pickle.loads(pickle.dumps(sent))
+    received.precompile()
+    assert received.launchers[0].n_regs == first.n_regs
+
+
+def test_flex_attention_keeps_its_fast_variants(compiled):
+    check(compile_rows.flex_backward(HOST))
+    templates = [kernel for kernel in compiled if "_tem_" in kernel.name]
+    assert [kernel.last_variant for kernel in templates] == ["fast", "fast"]
+    assert all("cp.async.bulk.tensor" in kernel.fast.asm["ptx"] for kernel in templates)
+    assert not any("cp.async.bulk.tensor" in kernel.asm["ptx"] for kernel in templates)
+
+
+def test_the_matmul_template(compiled):
+    with config.patch({"test_configs.autotune_choice_desc_regex": "BLOCK_K=64, BLOCK_M=128, BLOCK_N=128"}):
+        check(compile_rows.matmul(HOST))
+    assert compiled[-1].last_variant == "fast" and not any("no TMA" in n for n in compiled[-1].fast.metadata.notes)
+
+
+@triton.autotune([triton.Config({"BLOCK": 32}), triton.Config({"BLOCK": 64})], key=[], restore_value=["Y"])
+@triton.jit
+def add_root(X, Y, Unused, n, BLOCK: tl.constexpr, DTYPE: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    if n > 2:  # PyTorch gives 2 for a size that it does not know
+        tl.store(Y + i, tl.load(Y + i, i < n) + rsqrt(tl.load(X + i, i < n).to(DTYPE)) * SCALE * cdiv(3, 2), i < n)
+
+
+def test_pytorch_learns_what_a_kernel_writes():
+    arguments = {"X": torch.ones(4), "Y": torch.ones(4), "Unused": torch.ones(4), "n": 2, "DTYPE": tl.float32}
+    assert identify_mutated_tensors(add_root, arguments, {}) == ["Y"]
+
+
+def test_cpu_tensors_and_a_kernel_of_the_users_with_unknown_sizes(compiled, monkeypatch):
+    def function(x):
+        y = x.softmax(0)
+        add_root[lambda meta: (triton.cdiv(x.numel(), meta["BLOCK"]),)](x, y, None, x.numel(), DTYPE=tl.float32)
+        return y
+
+    monkeypatch.setenv("TEGULA_DEVICE", "cpu")
+    ours = torch.compile(function, fullgraph=True, dynamic=True, options={"cpu_backend": "triton"})
+    for x in (torch.rand(100) + 1, torch.rand(77) + 1):
+        torch.testing.assert_close(ours(x), x.softmax(0) + 4 * x.rsqrt())
+    assert {kernel.device for kernel in compiled} == {"cpu"} and "add_root" in {kernel.name for kernel in compiled}
