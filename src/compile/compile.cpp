@@ -57,6 +57,7 @@ constexpr Pass kTilePasses[] = {
     {"remove-dead-code", onFunction<removeDeadCode>},
     {"unroll-loops", onFunction<unrollLoops>},
     {"simplify", onFunction<simplify>},  // merging has made operands equal, and ranges have made them constant
+    {"share-divisors", onFunction<shareDivisors>},
     {"hoist-invariants", onFunction<hoistInvariants>},
     {"merge-common", onFunction<mergeCommon>},
     {"remove-dead-code", onFunction<removeDeadCode>},
@@ -73,16 +74,20 @@ constexpr Pass kGpuPasses[] = {
     {"fit-warps",        onSchedule<fitWarps>},
     {"load-by-tma",      onSchedule<loadByTma>,       Need::Guarded},
     {"store-by-tma",     onSchedule<storeByTma>,      Need::Guarded},
+    {"align-rows",       onSchedule<alignRows>},
+    {"load-read-only",   onSchedule<loadReadOnly>,    Need::Guarded},
     {"stage-operands",   onSchedule<stageOperands>,   Need::Required},
     {"defer-sums",       onSchedule<deferSums>},
     {"order-programs",   onSchedule<orderPrograms>,   Need::Guarded},
     {"specialize-warps", onSchedule<specializeWarps>, Need::Required},
     {"stage-stores",     onSchedule<stageStores>,     Need::Required},
     {"pipeline-loops",   onSchedule<pipelineLoops>},                    // takes the loads that the producer did not
+    {"prefetch-loads",   onSchedule<prefetchLoads>},                    // takes those that no ring did
     {"assign-layouts",   onSchedule<assignLayouts>,   Need::Required},
     {"place-moves",      onSchedule<placeMoves>,      Need::Required},
     {"choose-widths",    onSchedule<chooseWidths>,    Need::Required},
     {"skew-loops",       onSchedule<skewLoops>},
+    {"stagger-dots",     onSchedule<staggerDots>},
     {"place-dot-waits",  onSchedule<placeDotWaits>,   Need::Required},  // needs every use, conversions too
     {"allocate-shared",  onSchedule<allocateShared>,  Need::Required},  // a buffer lives until its last dot's wait
     {"insert-barriers",  onSchedule<insertBarriers>,  Need::Required},  // needs the buffers' offsets
@@ -129,7 +134,8 @@ Schedule startSchedule(const Function& function, const Target& target, const Com
   plan.entry = entryName(function);
   plan.threads = threads;
   plan.cooperative = options.cooperative;
-  plan.dependentLaunch = options.dependentLaunch;
+  plan.dependentLaunch = options.dependentLaunch && target.hasDependentLaunch;
+  schedule.mayGuard = !options.plain;
   for (const Value* parameter : function.parameters()) {
     plan.parameters.push_back({parameter->name, parameter->type.elementBytes()});
   }

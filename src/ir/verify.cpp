@@ -21,8 +21,9 @@ class Verifier {
   explicit Verifier(const Function& function) : function_(function), visible_(function.valueCount()) {
     for (const Op* op : function.walk()) {
       for (const Value* result : op->results()) hasLayouts_ |= result->type.isTile() && result->type.layout;
-      isScheduled_ |= hasLayouts_ || op->hasAll(Scheduled) || op->hasAttr("scratch") || op->hasAttr("extents") ||
-                      op->hasAttr("padding");
+      isScheduled_ |= hasLayouts_ || op->hasAll(Scheduled);
+      for (const char* name : {"scratch", "extents", "padding", "width", "read_only"})
+        isScheduled_ |= op->hasAttr(name);
     }
   }
 

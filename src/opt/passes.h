@@ -15,7 +15,8 @@ void hoistInvariants(Function& function);
 // For the very end: it hides masks from the analyses.
 void mergeBounds(Function& function);
 
-// These two change how floats round, and count uses, so dead code should be gone.
+// These change how floats round, and look at uses, so dead code should be gone.
+void shareDivisors(Function& function);
 void foldAccumulators(Function& function);
 void fuseFloats(Function& function);
 

@@ -129,6 +129,14 @@ Reg shiftElement(Writer& ptx, const Op& op, Reg value, Reg count) {
   return ptx.pure(value.width, "shr.$0 $d, $1, $2;", suffixOf(dtype), value, number(count));
 }
 
+// Where x + c cannot carry, it is below n if c is below n - x.
+Reg lessByDistance(Writer& ptx, Reg a, Reg b) {
+  if (a.isConstant() || a.offset <= 0 || (ptx.possibleBits(a.base()) & a.offset) != 0)
+    return compare(ptx, "lt", true, a, b);
+  const Reg limit = ptx.pure(Width::B32, "max.s32 $d, $0, $1;", a.base(), number(b));
+  return ptx.pure(Width::Pred, "setp.gt.u32 $d, $0, $1;", subtract(ptx, limit, a.base()), a.offset);
+}
+
 Reg integerElement(Emitter& e, const Op& op, const Regs& x) {
   Writer& ptx = e.ptx;
   const DType dtype = op.operand(0)->type.dtype;
@@ -136,6 +144,7 @@ Reg integerElement(Emitter& e, const Op& op, const Regs& x) {
   auto binary = [&](const char* name, DType as) {
     return ptx.pure(x[0].width, "$0.$1 $d, $2, $3;", name, suffixOf(as), x[0], number(x[1]));
   };
+  if (dtype == DType::I32 && op.hasAttr("by_distance")) return lessByDistance(ptx, x[0], x[1]);
   switch (op.opcode) {
     case Opcode::Add: return wrapped(add(ptx, x[0], x[1]));
     case Opcode::Sub: return wrapped(subtract(ptx, x[0], x[1]));

@@ -52,7 +52,7 @@ Reg convertElement(Emitter& e, Reg x, DType from, DType to, const char* rounding
     return convertElement(e, convertNumber(e, x, from, DType::F32), DType::F32, to, rounding);
   }
   if (isInteger(to)) return floatToInteger(e, x, from, to);
-  if (from == DType::BF16 && !e.target.hasBFloat16) return widenBFloat16(e, x);
+  if (from == DType::BF16) return e.packer.inHighHalf(x);  // one instruction, where ptxas takes two for a word's second
   if (to == DType::BF16 && !e.target.hasFullBFloat16) return toBFloat16ThroughFloat32(e, x, from, rounding);
   return convertByInstruction(e.ptx, x, from, to, rounding);
 }

@@ -63,7 +63,10 @@ class Variables {
   }
 
  private:
-  static bool isPacked(const Value* value) { return isFloat16(heldAs(value->type)); }
+  static bool isPacked(const Value* value) {
+    const DType dtype = heldAs(value->type);
+    return isFloat16(dtype) || (value->type.isTile() && dtype != DType::I1 && byteSize(dtype) < 4);
+  }
 
   // The bits of a register's number that do not change what it holds.
   size_t repeatsOf(const Value* result) const {
@@ -90,6 +93,7 @@ bool isInnermost(const Op& loop) {
 }  // namespace
 
 void emitIf(Emitter& e, const Op& op) {
+  if (op.hasAttr("predicated")) return void(e.emitBlock(op.region(0)));  // its copies test the condition themselves
   const Variables results(e, op);
   const std::string otherwise = e.ptx.newLabel(), end = e.ptx.newLabel();
   branch(e, negate(e.ptx, e.scalar(op.operand(0))), otherwise);

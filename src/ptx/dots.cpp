@@ -218,7 +218,8 @@ void emitDotScalar(Emitter& e, const Op& op) {
   Tile sums = e[op.operand(2)];
   for (int64_t k = 0; k < a.extent(); ++k) {
     for (size_t i = 0; i < sums.size(); ++i) {
-      const Reg x = left.at(a.indexFor(indices[i], k)), y = right.at(b.indexFor(indices[i], k));
+      const Reg x = convertNumber(e, left.at(a.indexFor(indices[i], k)), a.type.dtype, op.type().dtype);
+      const Reg y = convertNumber(e, right.at(b.indexFor(indices[i], k)), b.type.dtype, op.type().dtype);
       sums[i] = e.ptx.pure(sums[i].width, "$0 $d, $1, $2, $3;", instruction, x, y, sums[i]);
     }
   }
@@ -232,6 +233,7 @@ void emitDotWarp(Emitter& e, const Op& op) {
   const Bases within = accumulatorBits(op.type().shape, 8);
   Tile sums = e[op.operand(2)];
   for (int64_t k = 0; k < a.extent(); k += a.depthOfStep()) {
+    if (op.hasAttr("step") && k != op.intAttr("step") * a.depthOfStep()) continue;
     for (const uint32_t start : groupStarts(layout, within)) {
       if (isPadding(op, op.type().shape, start)) continue;
       const Regs left = a.fragment(e, start, k), right = b.fragment(e, start, k);

@@ -35,6 +35,12 @@ Reg Packer::fromHalf(Reg half) {
   return ptx_.knowing(ptx_.pure(Width::B32, "cvt.u32.u16 $d, $0;", half), 0xFFFF);
 }
 
+Reg Packer::inHighHalf(Reg half) {
+  const Origin origin = originOf(half, 2);
+  if (origin.word.width == Width::B16) return shift(ptx_, fromHalf(half), 16);
+  return origin.byte == 0 ? shift(ptx_, origin.word, 16) : bitAnd(ptx_, origin.word, word(0xFFFF0000));
+}
+
 Reg Packer::extract(Reg word, int byte, DType dtype) {
   const int bits = 8 * byteSize(dtype);
   if (bits >= 32 || word.width == Width::B16) return word;

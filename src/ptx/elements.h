@@ -36,6 +36,8 @@ class Packer {
   // Between a register of 16 bits and the low half of one of 32.
   Reg toHalf(Reg word);
   Reg fromHalf(Reg half);
+  // A word whose low half is zero.
+  Reg inHighHalf(Reg half);
 
  private:
   struct Origin {

@@ -13,6 +13,8 @@ class Vectors {
     if (op.hasAttr("width"))
       within_ = bitsOf(indexAt(pointers->type.shape, int(op.intAttr("axis")), op.intAttr("width") - 1));
     isActive_ = op.is(Opcode::Load) ? truth(true) : e.isOwner(layout_);
+    if (const Op* branch = op.parent(); branch && branch->hasAttr("predicated"))
+      isActive_ = bitAnd(e.ptx, isActive_, e.scalar(branch->operand(0)));
   }
 
   Bases starts() const { return groupStarts(layout_, within_); }
@@ -55,8 +57,9 @@ class Vectors {
 // PTX takes only one of these.
 std::string policyOf(const Op& op) {
   if (op.intAttr("volatile") != 0) return ".volatile.global";
-  if (op.hasAttr("cache")) return ".global." + op.textAttr("cache");
-  return op.hasAttr("evict") ? ".global.L1::evict_" + op.textAttr("evict") : ".global";
+  const std::string path = op.hasAttr("read_only") ? ".nc" : "";
+  if (op.hasAttr("cache")) return ".global." + op.textAttr("cache") + path;
+  return ".global" + path + (op.hasAttr("evict") ? ".L1::evict_" + op.textAttr("evict") : "");
 }
 
 std::string atomicOperation(const Op& op, size_t count, size_t words) {

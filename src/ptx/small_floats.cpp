@@ -26,8 +26,6 @@ Reg roundedToOdd(Writer& ptx, Reg down, Reg up) {
   return select(ptx, compare(ptx, "ne", false, bitAnd(ptx, down, word(1)), word(0)), down, up);
 }
 
-Reg widenBFloat16(Emitter& e, Reg x) { return shift(e.ptx, e.packer.fromHalf(x), 16); }
-
 Reg narrowToBFloat16(Emitter& e, Reg x, bool truncates) {
   const Reg kept = truncates ? shift(e.ptx, x, -16) : withoutLowBits(e.ptx, x, 16);
   return e.packer.toHalf(select(e.ptx, isNan(e.ptx, x), word(0x7FFF), kept));

@@ -8,7 +8,6 @@ namespace tegula::ptx {
 // Takes an f32 result rounded down and rounded up. Rounding what it gives to fewer bits rounds the exact result once.
 Reg roundedToOdd(Writer& ptx, Reg down, Reg up);
 
-Reg widenBFloat16(Emitter& e, Reg x);                     // to f32
 Reg narrowToBFloat16(Emitter& e, Reg x, bool truncates);  // from f32
 
 // From f32, to nearest and saturating.

@@ -2,7 +2,8 @@
 //
 // An access is as wide as both memory and its layout allow. A comparison or a division whose result is the same along
 // a run is computed once for it: {repeats} has the bits of the index that make no difference. A loop or a
-// branch has such bits for each result, and keeps one register for each run.
+// branch has such bits for each result, and keeps one register for each run. Beside mma.sync, which leaves few
+// registers, a bound is tested {by_distance}: with one register for all of a thread's rows.
 #include <algorithm>
 #include <bit>
 
@@ -31,6 +32,11 @@ int64_t repeatsOf(const Value* value, const Alignment& alignment) {
   return repeats & maskOf(type.layout->regs);
 }
 
+bool sharesLoopWithMma(const Op& op) {
+  const Op* loop = loopAround(op);
+  return loop && std::ranges::count(loop->region().ops(), Opcode::DotWarp, &Op::opcode) != 0;
+}
+
 }  // namespace
 
 void chooseWidths(Function& function, Schedule& schedule) {
@@ -49,6 +55,7 @@ void chooseWidths(Function& function, Schedule& schedule) {
       op->setAttr({"width", std::min(op->intAttr("width"), run)});
     } else if ((op->is(Opcode::Lt) || op->is(Opcode::Le) || op->is(Opcode::Div)) && op->type().isTile()) {
       if (const int64_t repeats = repeatsOf(op->result(), alignment)) op->setAttr({"repeats", repeats});
+      if (op->is(Opcode::Lt) && sharesLoopWithMma(*op) && !rolesOf(function)) op->setAttr({"by_distance", 1});
     } else if (op->is(Opcode::For) || op->is(Opcode::If)) {
       std::vector<int64_t> repeats;
       for (const Value* result : op->results()) repeats.push_back(repeatsOf(result, alignment));

@@ -177,7 +177,11 @@ class BarrierPlacer {
   // on its thread. Two arguments are taken to be apart or to coincide, so that equal layouts are enough there.
   bool mustOrder(const GlobalUse& use, const Op& later) const {
     const Op& earlier = *use.op;
+    if (earlier.hasAttr("read_only") || later.hasAttr("read_only")) return false;
     const Value *first = pointerOf(earlier), *second = pointerOf(later);
+    if (const int64_t part = earlier.intAttr("part"), other = later.intAttr("part"); part * other < 0) {
+      if (part == -other || !roots_.mayShareArgument(first, second)) return false;
+    }
     const bool bothWrite = earlier.hasAny(Writes) && later.hasAny(Writes);
     if (bothWrite && first->type.isScalar() && second->type.isScalar()) return false;
     // One thread takes or frees a lock for the whole program.

@@ -27,6 +27,7 @@ struct Schedule {
   int stageLimit = kMostStages;  // for any loop; lowered until the kernel fits in shared memory
   LaunchPlan plan;
   int deepestRing = 0;
+  bool mayGuard = true;           // false in the plain variant
   bool needsSecondBlock = false;  // on its multiprocessor, to keep the tensor cores busy: worth more than stages
 
   Transfer sharedWrite() const { return target.hasStoreMatrix ? Transfer::Write : Transfer::WriteWithoutMatrices; }
@@ -43,16 +44,20 @@ void padExtents(Function& function, Schedule& schedule);
 void fitWarps(Function& function, Schedule& schedule);
 void loadByTma(Function& function, Schedule& schedule);   // choose_windows.cpp
 void storeByTma(Function& function, Schedule& schedule);  // likewise
+void alignRows(Function& function, Schedule& schedule);
+void loadReadOnly(Function& function, Schedule& schedule);
 void stageOperands(Function& function, Schedule& schedule);
 void deferSums(Function& function, Schedule& schedule);
 void orderPrograms(Function& function, Schedule& schedule);
 void specializeWarps(Function& function, Schedule& schedule);
 void stageStores(Function& function, Schedule& schedule);
 void pipelineLoops(Function& function, Schedule& schedule);
+void prefetchLoads(Function& function, Schedule& schedule);
 void assignLayouts(Function& function, Schedule& schedule);
 void placeMoves(Function& function, Schedule& schedule);  // moves.cpp
 void chooseWidths(Function& function, Schedule& schedule);
 void skewLoops(Function& function, Schedule& schedule);
+void staggerDots(Function& function, Schedule& schedule);
 void placeDotWaits(Function& function, Schedule& schedule);
 void allocateShared(Function& function, Schedule& schedule);
 void insertBarriers(Function& function, Schedule& schedule);

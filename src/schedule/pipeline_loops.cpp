@@ -10,12 +10,10 @@
 // The producer has its own copy of the index and of the carried values that addresses depend on. It stops where the
 // loop does, so it never loads for an iteration that does not happen.
 #include <algorithm>
-#include <unordered_set>
 
 #include "analysis/dead_code.h"
-#include "analysis/effects.h"
-#include "ir/builder.h"
 #include "layout/hardware.h"
+#include "schedule/early_loads.h"
 #include "schedule/global_access.h"
 #include "schedule/passes.h"
 #include "schedule/queries.h"
@@ -24,77 +22,13 @@ namespace tegula {
 namespace {
 
 constexpr int kNarrowestCopyBytes = 4;
-constexpr int kBounds = 3;  // the operands of a `for` before its initial values
-
-// All of a loop's body that some addresses and masks depend on.
-struct Slice {
-  std::unordered_set<const Op*> ops;
-  std::vector<int> carried;
-};
-
-class LoadFinder {
- public:
-  LoadFinder(Op& loop, const Alignment& alignment, const PointerRoots& roots)
-      : loop_(loop), alignment_(alignment), roots_(roots), inside_(loop.region().walk()) {}
-
-  std::vector<Op*> find(Slice& slice) const {
-    const bool pays = loop_.hasAttr("stages") || std::ranges::any_of(inside_, [](Op* op) { return isDot(*op); });
-    if (!pays || std::ranges::any_of(inside_, [](Op* op) { return ordersMemory(*op); })) return {};
-
-    std::vector<Op*> loads;
-    for (Op* op : loop_.region().ops()) {
-      if (!op->is(Opcode::Load) || !op->type().isTile() || !canRunEarly(*op)) continue;
-      if (GlobalAccess(*op, alignment_).width() * op->type().elementBytes() < kNarrowestCopyBytes) continue;
-      Slice wider = slice;
-      if (!extend(wider, op->operand(0)) || !extend(wider, op->optionalOperand(1))) continue;
-      slice = std::move(wider);
-      loads.push_back(op);
-    }
-    // A load that others' addresses depend on runs in the producer as it is.
-    std::erase_if(loads, [&](const Op* load) { return slice.ops.contains(load); });
-    return loads;
-  }
-
- private:
-  bool canRunEarly(const Op& op) const {
-    if (op.is(Opcode::Yield)) return true;
-    if (!isRemovable(op) || op.hasAny(Scheduled)) return false;
-    return !op.is(Opcode::Load) || std::ranges::none_of(inside_, [&](const Op* other) {
-      return other->hasAny(Writes) && roots_.mayShareArgument(pointerOf(*other), pointerOf(op));
-    });
-  }
-
-  bool extend(Slice& slice, Value* root) const {
-    const Block& body = loop_.region();
-    for (Values pending{root}; !pending.empty();) {
-      const Value* value = pending.back();
-      pending.pop_back();
-      if (!value || value->block() != &body) continue;
-      if (!value->def()) {
-        const int carried = value->index() - 1;
-        if (carried < 0 || std::ranges::count(slice.carried, carried) != 0) continue;
-        slice.carried.push_back(carried);
-        pending.push_back(body.yield().operand(carried));
-      } else if (slice.ops.insert(value->def()).second) {
-        for (const Op* op : withNested(*value->def())) {
-          if (!canRunEarly(*op)) return false;
-          pending.insert(pending.end(), op->operands().begin(), op->operands().end());
-        }
-      }
-    }
-    return true;
-  }
-
-  Op& loop_;
-  const Alignment& alignment_;
-  const PointerRoots& roots_;
-  const std::vector<Op*> inside_;
-};
+constexpr size_t kCopyOperands = 2;  // the pointers and the mask
+constexpr int kBounds = 3;           // the operands of a `for` before its initial values
 
 class Pipeliner {
  public:
-  Pipeliner(Op& loop, std::vector<Op*> loads, Slice slice, int stages)
-      : loop_(loop), body_(loop.region()), loads_(std::move(loads)), slice_(std::move(slice)), stages_(stages) {}
+  Pipeliner(Op& loop, const EarlyLoads& early, int stages)
+      : loop_(loop), body_(loop.region()), early_(early), loads_(early.loads), stages_(stages) {}
 
   void run(const Alignment& alignment) {
     Builder outside = Builder::before(prologuePlace());
@@ -114,7 +48,8 @@ class Pipeliner {
     Op& wait = Builder::atStart(body_, loop_.loc).op(Opcode::RingWait, rings_, {}, {{"pending", stages_ - 2}});
     Builder inside = Builder::after(refillPlace(wait));
     inside.loc = loop_.loc;
-    for (Value* next : produce(inside, state, writing)) body_.yield().addOperand(next);
+    for (Value* next : isPredicated() ? produceInLine(inside, state, writing) : produce(inside, state, writing))
+      body_.yield().addOperand(next);
     for (size_t i = 0; i < loads_.size(); ++i) consume(*loads_[i], slotOf(Builder::after(wait), rings_[i], reading));
 
     Builder end = Builder::before(body_.yield());
@@ -152,8 +87,8 @@ class Pipeliner {
   // The producer's state is its index, then its carried values.
   Values fillRing(Builder& builder) {
     Values operands{builder.integer(DType::I32, 0), builder.integer(DType::I32, stages_ - 1),
-                    builder.integer(DType::I32, 1), loop_.operand(0)};
-    for (const int carried : slice_.carried) operands.push_back(loop_.operand(kBounds + carried));
+                    builder.integer(DType::I32, 1)};
+    for (Value* initial : early_.firstState(loop_)) operands.push_back(initial);
     const std::span<Value* const> all(operands);
     Op& prologue = builder.op(Opcode::For, operands, typesOf(all.subspan(kBounds)));
     Block& body = prologue.addRegion(typesOf(all.subspan(kBounds - 1)));
@@ -163,35 +98,50 @@ class Pipeliner {
     return prologue.results();
   }
 
-  Value* isInRange(Builder& builder, Value* index) const {
-    const DType compared = integerType(bitWidth(index->type.dtype), true);
-    Value *low = builder.cast(index, compared), *high = builder.cast(loop_.operand(1), compared);
-    if (loop_.intAttr("down") != 0) std::swap(low, high);
-    return builder.binary(Opcode::Lt, low, high);
+  // Without a branch round the copies, the assembler can put them among the mma.sync. The slice then always runs.
+  bool isPredicated() const {
+    const auto isHarmless = [](const Op* op) { return op->hasAll(Pure) && op->regions().empty(); };
+    return std::ranges::count(body_.ops(), Opcode::DotWarp, &Op::opcode) != 0 &&
+           std::ranges::all_of(early_.slice, isHarmless);
   }
 
-  Values produce(Builder& builder, const Values& state, Value* slot) {
-    builder.op(Opcode::RingAcquire, rings_);
-    Op& guard = builder.op(Opcode::If, {isInRange(builder, state[0])}, typesOf(state));
-    builder.op(Opcode::RingPublish, rings_);
-    Builder step = Builder::atEnd(guard.addRegion(), loop_.loc);
-    Builder::atEnd(guard.addRegion(), loop_.loc).op(Opcode::Yield, state);
-
-    ValueMap map;
-    map.set(body_.argument(0), state[0]);
-    for (size_t i = 0; i < slice_.carried.size(); ++i) map.set(body_.argument(slice_.carried[i] + 1), state[i + 1]);
-    for (const Op* op : body_.ops()) {
-      if (slice_.ops.contains(op)) step.clone(*op, map);
-    }
+  void copy(Builder& builder, const ValueMap& map, Value* slot) const {
     for (size_t i = 0; i < loads_.size(); ++i) {
-      Values operands{slotOf(step, rings_[i], slot), map(loads_[i]->operand(0))};
+      Values operands{slotOf(builder, rings_[i], slot), map(loads_[i]->operand(0))};
       if (Value* mask = loads_[i]->optionalOperand(1)) operands.push_back(map(mask));
-      step.op(Opcode::CopyAsync, operands, {}, loads_[i]->attrs()).loc = loads_[i]->loc;
+      builder.op(Opcode::CopyAsync, operands, {}, loads_[i]->attrs()).loc = loads_[i]->loc;
     }
-    Values next{step.binary(Opcode::Add, state[0], loop_.operand(2))};
-    for (const int carried : slice_.carried) next.push_back(map(body_.yield().operand(carried)));
-    step.op(Opcode::Yield, next);
+  }
+
+  // A branch whose first region is left for the copies. Past the loop's end, it gives `results` as they are.
+  Op& guardedStep(Builder& builder, Value* index, const Values& results) const {
+    builder.op(Opcode::RingAcquire, rings_);
+    Op& guard = builder.op(Opcode::If, {isInRange(loop_, builder, index)}, typesOf(results));
+    builder.op(Opcode::RingPublish, rings_);
+    guard.addRegion();
+    Builder::atEnd(guard.addRegion(), loop_.loc).op(Opcode::Yield, results);
+    return guard;
+  }
+
+  Values produce(Builder& builder, const Values& state, Value* slot) const {
+    const Op& guard = guardedStep(builder, state[0], state);
+    Builder step = Builder::atEnd(guard.region(0), loop_.loc);
+    const ValueMap map = early_.cloneSlice(loop_, step, state);
+    copy(step, map, slot);
+    step.op(Opcode::Yield, early_.nextState(loop_, step, map));
     return guard.results();
+  }
+
+  Values produceInLine(Builder& builder, const Values& state, Value* slot) const {
+    const ValueMap map = early_.cloneSlice(loop_, builder, state);
+    Op& guard = guardedStep(builder, state[0], {});
+    guard.setAttr({"predicated", 1});
+    Builder step = Builder::atEnd(guard.region(0), loop_.loc);
+    copy(step, map, slot);
+    step.op(Opcode::Yield, {});
+    Values next = early_.nextState(loop_, builder, map);
+    next[0] = builder.select(guard.operand(0), next[0], state[0]);  // or it might wrap, back into range
+    return next;
   }
 
   static void consume(Op& load, Value* slot) {
@@ -203,8 +153,8 @@ class Pipeliner {
 
   Op& loop_;
   Block& body_;
-  const std::vector<Op*> loads_;
-  const Slice slice_;
+  const EarlyLoads& early_;
+  const std::vector<Op*>& loads_;
   const int stages_;
   Values rings_;
 };
@@ -215,14 +165,18 @@ void pipelineLoops(Function& function, Schedule& schedule) {
   if (!schedule.target.hasAsyncCopy) return;
   const Alignment alignment(function);
   const PointerRoots roots(function);
+  const auto isWideEnough = [&](const Op& load) {
+    return GlobalAccess(load, alignment).width() * load.type().elementBytes() >= kNarrowestCopyBytes;
+  };
   for (Op* loop : function.walk()) {
     if (!isInnermostFor(*loop)) continue;
     const int stages = schedule.stagesOf(*loop);
-    if (stages < 2) continue;
-    Slice slice;
-    std::vector<Op*> loads = LoadFinder(*loop, alignment, roots).find(slice);
-    if (loads.empty()) continue;
-    Pipeliner(*loop, std::move(loads), std::move(slice), stages).run(alignment);
+    const bool pays =
+        loop->hasAttr("stages") || std::ranges::any_of(loop->region().walk(), [](Op* op) { return isDot(*op); });
+    if (stages < 2 || !pays) continue;
+    const EarlyLoads early = findEarlyLoads(*loop, roots, kCopyOperands, isWideEnough);
+    if (early.loads.empty()) continue;
+    Pipeliner(*loop, early, stages).run(alignment);
     schedule.note(*loop, format("pipelined by cp.async, in $0 stages", stages));
     schedule.deepestRing = std::max(schedule.deepestRing, stages);
   }

@@ -50,7 +50,7 @@ class Stager {
   void stageDot(Op& dot) {
     if (dot.type().dtype == DType::F16) accumulateInFloat32(dot);
     dot.opcode = unitFor(dot);
-    if (dot.is(Opcode::DotWarp)) return;
+    if (dot.is(Opcode::DotWarp)) return schedule_.target.hasAsyncCopy ? void() : stageLoaded(dot);
     for (const DotSide side : {DotSide::A, DotSide::B}) {
       Value* operand = dot.operand(int(side));
       if (dot.is(Opcode::DotScalar)) operand = widened(operand, dot);
@@ -81,6 +81,20 @@ class Stager {
     return fillsGroup && hasGroups ? Opcode::DotAsync : Opcode::DotWarp;
   }
 
+  // Where no copy reaches shared memory by itself, a load's registers are then soon free for the next.
+  void stageLoaded(Op& dot) {
+    Values buffers;
+    for (const DotSide side : {DotSide::A, DotSide::B}) {
+      const Source source(dot.operand(int(side)));
+      const bool isLoaded = source.tile->definedBy(Opcode::Load) && !isOutsideLoopOf(*source.tile, dot);
+      buffers.push_back(isLoaded && loopAround(dot) ? stage(source, naturalAxis(source.tile), dot) : nullptr);
+    }
+    for (size_t i = 0; i < buffers.size(); ++i) {
+      if (buffers[i])
+        dot.setOperand(i, Builder::before(dot).value(Opcode::ReadShared, {buffers[i]}, dot.operand(i)->type));
+    }
+  }
+
   // Where there is none for fp8, the instructions for f16 serve.
   bool hasTensorCoresFor(DType dtype) const {
     if (dtype == DType::BF16) return schedule_.target.hasBFloat16;
@@ -96,8 +110,10 @@ class Stager {
     cast.addOperand(dot.result());
   }
 
-  // In the accumulator's type, with no more precision than the tensor cores would have read.
+  // In the accumulator's type, with no more precision than the tensor cores would have read. A bf16 is widened as it is
+  // read, which takes only a shift.
   static Value* widened(Value* operand, Op& dot) {
+    if (operand->type.dtype == DType::BF16) return operand;
     Builder builder = Builder::before(dot);
     if (operand->type.dtype != DType::F32 || dot.intAttr("tf32") == 0) return builder.cast(operand, dot.type().dtype);
     const Type bits = operand->type.withDType(DType::U32);

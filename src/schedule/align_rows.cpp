@@ -1,0 +1,289 @@
+// Moves rows of any length and alignment in wide accesses, by choosing which thread takes which element.
+//
+// Where all tiles have one shape and meet only elementwise and in reductions, that choice is free. The range moves on
+// by the few elements that lie before the first aligned address, so that each thread's neighbours are an aligned
+// vector. Two vectors are left that no wide access can serve: the last, which wraps round to those first elements, and
+// the one in which the mask ends. They are switched off, and their elements form a second, small tile: the edge.
+//
+//   index    0 1 2 | 3 4 5 6 | 7 8 9 10 | 11 12 13 14 | 15       in vectors of 4, with a mask that ends at 13
+//   body           | 3 4 5 6 | 7 8 9 10 |  -  -  -  - | - - - -
+//   edge                                  11 12 13 14   15 0 1 2
+//
+// Each op then runs on both tiles, and exactly the same bytes are accessed. A reduction first combines each vector,
+// and puts the edge's two results in the places of those that are off, so that it needs no neutral element.
+#include <algorithm>
+
+#include "analysis/dead_code.h"
+#include "analysis/tile_forms.h"
+#include "schedule/global_access.h"
+#include "schedule/launch_terms.h"
+#include "schedule/passes.h"
+#include "schedule/queries.h"
+#include "schedule/row_shape.h"
+#include "support/bits.h"
+
+namespace tegula {
+namespace {
+
+constexpr int kWidestBytes = 16;
+constexpr int kNarrowestVector = 4;
+constexpr int64_t kFewestElements = 8;  // for each thread, which gets one more
+
+bool isAccess(const Op& op) { return (op.is(Opcode::Load) || op.is(Opcode::Store)) && op.operand(0)->type.isTile(); }
+
+// Whether it takes or gives a tile of this shape.
+bool touches(const Op& op, const Shape& shape) {
+  const auto hasShape = [&](const Value* value) { return value->type.shape == shape; };
+  return std::ranges::any_of(op.operands(), hasShape) || std::ranges::any_of(op.results(), hasShape);
+}
+
+// The vectors that are off compute on whatever they hold, which the loops of a map might not survive.
+bool ignoresPlaces(const Op& op) {
+  if (isAccess(op)) return op.intAttr("volatile") == 0;
+  if (op.is(Opcode::Reduce)) return true;
+  return op.is(Opcode::Arange) || op.is(Opcode::Splat) || op.hasAny(Control) ||
+         (op.hasAll(Pure | Elementwise) && op.regions().empty());
+}
+
+// Whether `op` is `place`, or comes after it in the same block, or lies within such an op.
+bool isReachedThrough(const Op& place, const Op& op) {
+  const Op* holder = &op;
+  while (holder && holder->block() != place.block()) holder = holder->parent();
+  while (holder && holder != &place) holder = holder->previous();
+  return holder != nullptr;
+}
+
+Op& firstPlaceWith(const Value& value) { return value.def() ? *value.def()->next() : *value.block()->first(); }
+
+// The first op before which all of the shape's scalars are known.
+Op& placeFor(const RowShape& shape, const Function& function) {
+  Op* place = function.body().first();
+  for (const Residue* residue : {&shape.start, &shape.end}) {
+    for (const Residue::Addend& addend : residue->addends) {
+      Op& own = firstPlaceWith(*addend.value);
+      if (isReachedThrough(own, *place)) continue;
+      if (!isReachedThrough(*place, own)) throw Obstacle{"its start and its end are computed in different branches"};
+      place = &own;
+    }
+  }
+  return *place;
+}
+
+class Aligner {
+ public:
+  // Only a reduction needs copies of the edge in all warps. Otherwise it is padded, so that no thread holds a copy.
+  Aligner(int64_t extent, int width, int threads, bool reduces)
+      : body_{extent}, edge_{reduces ? 2 * width : threads}, width_(width), reduces_(reduces) {}
+
+  // `ops` are all that touch the shape, in order.
+  void run(const std::vector<Op*>& ops, const RowShape& shape, Op& place) {
+    std::vector<Op*> earlier = ops;
+    std::erase_if(earlier, [&](const Op* op) { return isReachedThrough(place, *op); });
+    for (const Op* op : earlier) {
+      if (!op->hasAll(Pure) || op->is(Opcode::Reduce) || !isReachedThrough(*op, place))
+        throw Obstacle{"its start or its end changes while a tile is in use"};
+    }
+    divide(Builder::before(place), shape);
+    for (Op* op : earlier) op->moveBefore(place);
+    for (Op* op : ops) rewrite(*op);
+  }
+
+ private:
+  static Value* lowBitsOf(Builder& b, const Residue& residue) {
+    Value* sum = b.integer(DType::I32, int32_t(residue.constant));
+    for (auto [value, isNegated] : residue.addends) {
+      if (value->type.isPointer) {
+        Value* unit = b.integer(DType::U64, log2Ceil(byteSize(value->type.dtype)));
+        value = b.binary(Opcode::Shr, b.value(Opcode::Bitcast, {value}, {DType::U64}), unit);
+      }
+      sum = b.binary(isNegated ? Opcode::Sub : Opcode::Add, sum, b.cast(value, DType::I32));
+    }
+    return sum;
+  }
+
+  void divide(Builder b, const RowShape& shape) {
+    const int64_t extent = body_[0], vectors = extent / width_, inTwo = 2 * int64_t(width_);
+    const auto number = [&](int64_t value) { return b.integer(DType::I32, value); };
+    const auto range = [&](const Shape& of) { return b.value(Opcode::Arange, {}, {DType::I32, of}, {{"start", 0}}); };
+    const auto with = [&](Opcode opcode, Value* a, Value* scalar) {
+      return b.binary(opcode, a, b.splat(scalar, a->type.shape));
+    };
+    Value* head = with(Opcode::And, with(Opcode::Sub, number(0), lowBitsOf(b, shape.start)), number(width_ - 1));
+    Value* tail = with(Opcode::And, with(Opcode::Sub, lowBitsOf(b, shape.end), head), number(extent - width_));
+    tail = with(Opcode::Min, tail, number(extent - inTwo));  // any other vector will do, if it ends in the last
+    bodyIndex_ = with(Opcode::Add, range(body_), head);
+
+    Value* inEdge = range(edge_);
+    Value* moved = b.select(with(Opcode::Lt, inEdge, number(width_)), b.splat(tail, edge_),
+                            b.splat(number(extent - inTwo), edge_));
+    edgeIndex_ = with(Opcode::And, with(Opcode::Add, b.binary(Opcode::Add, inEdge, moved), head), number(extent - 1));
+
+    edgeMask_ = with(Opcode::Lt, inEdge, number(inTwo));
+
+    Value* firsts = with(Opcode::Mul, range({vectors}), number(width_));
+    isOn_ = {with(Opcode::Ne, firsts, tail), with(Opcode::Ne, firsts, number(extent - width_))};
+    Value* both = b.reshape(b.binary(Opcode::And, isOn_[0], isOn_[1]), {vectors, 1});
+    bodyMask_ = b.reshape(b.broadcast(both, {vectors, width_}), body_);
+  }
+
+  void rewrite(Op& op) {
+    for (const char* name : {"extents", "padding"}) op.removeAttr(name);  // it no longer fills whole registers
+    if (op.is(Opcode::Arange)) return rewriteRange(op);
+    if (op.is(Opcode::Hint)) return op.replaceWith(op.operand(0));  // what it promises of runs no longer holds
+    if (op.is(Opcode::Reduce)) return rewriteReduction(op);
+    if (op.hasAny(Control)) return rewriteControl(op);
+    Builder b = Builder::after(op);
+    if (op.is(Opcode::Store) && reduces_ && othersMayStillLoad(op)) b.op(Opcode::Barrier, {});
+    Op& copy = b.clone(op, edges_);
+    for (Value* result : copy.results()) result->type.shape = edge_;
+    if (!isAccess(op)) return;
+    addMask(op, bodyMask_);
+    if (!reduces_) addMask(copy, edgeMask_);
+    const DType dtype = op.operand(0)->type.dtype;
+    op.setAttr({"axis", 0});
+    op.setAttr({"width", vectorBytes(dtype, width_) / byteSize(dtype)});
+    // The {part} names the pointers, and is negative for the edge. Barriers need not order what cannot overlap.
+    op.setAttr({"part", op.operand(0)->id() + 1});
+    copy.setAttr({"part", -op.intAttr("part")});
+  }
+
+  void rewriteRange(Op& op) {
+    Builder b = Builder::before(op);
+    const auto from = [&](Value* index) {
+      return op.intAttr("start") == 0 ? index
+                                      : b.binary(Opcode::Add, index, b.constant(index->type, op.intAttr("start")));
+    };
+    Value* body = from(bodyIndex_);
+    edges_.set(body, from(edgeIndex_));
+    op.replaceWith(body);
+  }
+
+  static void addMask(Op& access, Value* mask) {
+    const size_t at = access.is(Opcode::Load) ? 1 : 2;
+    if (!access.optionalOperand(at)) return access.addOperand(mask);
+    access.setOperand(at, Builder::before(access).binary(Opcode::And, access.operand(at), mask));
+  }
+
+  // Many threads load each element of the edge, and one stores it, perhaps in place. A reduction between the two has
+  // waited for them.
+  bool othersMayStillLoad(const Op& store) const {
+    const auto isLoad = [](const Op* op) { return op->is(Opcode::Load) && isAccess(*op); };
+    for (Op* op = store.previous(); op && std::ranges::none_of(withNested(*op), isLoad); op = op->previous()) {
+      if (std::ranges::count(totals_, op) != 0) return false;
+    }
+    return true;
+  }
+
+  void rewriteControl(Op& op) {
+    if (op.is(Opcode::Yield)) {
+      const size_t firstEdge = op.parent()->results().size() - edgeCount(op);
+      for (size_t i = 0, next = firstEdge; i < firstEdge; ++i) {
+        if (op.operand(i)->type.shape == body_) op.setOperand(next++, edges_(op.operand(i)));
+      }
+      return;
+    }
+    for (Value* result : Values(op.results())) {
+      if (result->type.shape != body_) continue;
+      if (op.is(Opcode::If)) {
+        edges_.set(result, op.addResult(result->type.withShape(edge_)));
+        for (const Block* region : op.regions()) region->yield().addOperand(edgeIndex_);  // until its turn comes
+        continue;
+      }
+      const Carried body{op, size_t(result->index())}, edge = addCarried(op, edges_(body.initial()));
+      edges_.set(result, edge.result());
+      for (size_t i = 0; i < op.regions().size(); ++i) edges_.set(body.arguments()[i], edge.arguments()[i]);
+    }
+  }
+
+  size_t edgeCount(const Op& yield) const {
+    return std::ranges::count(yield.operands(), body_, [](const Value* value) { return value->type.shape; });
+  }
+
+  Values reduceVectors(Builder& b, const Op& op, const Values& tiles) const {
+    const int64_t vectors = tiles[0]->type.size() / width_;
+    Values rows;
+    for (Value* tile : tiles) rows.push_back(b.reshape(tile, {vectors, width_}));
+    ValueMap unchanged;
+    Op& copy = b.clone(op, unchanged);
+    copy.setOperands(rows);
+    copy.setAttr({"axis", 1});
+    for (Value* result : copy.results()) result->type.shape = {vectors};
+    return copy.results();
+  }
+
+  void rewriteReduction(Op& op) {
+    Builder b = Builder::before(op);
+    Values partials = reduceVectors(b, op, op.operands());
+    const Values ofEdge = reduceVectors(b, op, edges_(op.operands()));
+    for (size_t i = 0; i < partials.size(); ++i) {
+      const Type single = ofEdge[i]->type.withShape({1});
+      const Op& pair = b.op(Opcode::Split, {b.reshape(ofEdge[i], {1, 2})}, {single, single});
+      for (const size_t j : {0, 1})
+        partials[i] = b.select(isOn_[j], partials[i], b.broadcast(pair.result(j), partials[i]->type.shape));
+    }
+    op.setOperands(partials);
+    totals_.push_back(&op);
+  }
+
+  const Shape body_, edge_;
+  const int width_;
+  const bool reduces_;
+  Value *bodyIndex_ = nullptr, *edgeIndex_ = nullptr, *bodyMask_ = nullptr, *edgeMask_ = nullptr;
+  std::array<Value*, 2> isOn_{};  // for each vector: that it is not the edge's first, and not its second
+  ValueMap edges_;
+  std::vector<const Op*> totals_;
+};
+
+void guardAlike(const RowShape& shape, int width, const Function& function, LaunchPlan& plan) {
+  using enum Term::Kind;
+  if (shape.alike.empty()) return;
+  const Ranges ranges(function);
+  LaunchTerms terms(ranges, plan);
+  for (const auto& [a, b] : shape.alike) {
+    const int bits = 8 * a->type.elementBytes();
+    const auto first = terms.add({Argument, a->index(), 0, bits}), second = terms.add({Argument, b->index(), 0, bits});
+    const auto modulus = terms.number(a->type.isPointer ? vectorBytes(a->type.dtype, width) : width, 64);
+    const auto rest = terms.combine(Rem, terms.combine(Sub, first, second, 64), modulus, 64);
+    terms.guard(rest);
+    terms.guard(terms.combine(Sub, terms.number(0, 64), rest, 64));
+  }
+}
+
+}  // namespace
+
+void alignRows(Function& function, Schedule& schedule) {
+  std::vector<Op*> ops = function.walk(), accesses = ops;
+  if (std::ranges::any_of(ops, [](const Op* op) { return op->is(Opcode::Dot) || op->hasAny(Scheduled); })) return;
+  std::erase_if(accesses, [](const Op* op) { return !isAccess(*op); });
+  if (accesses.empty()) return;
+  const Shape shape =
+      std::ranges::max(accesses, {}, [](Op* op) { return op->operand(0)->type.size(); })->operand(0)->type.shape;
+  const int64_t perThread = shape[0] / schedule.plan.threads;
+  if (shape.size() != 1 || !isPowerOfTwo(shape[0]) || perThread < kFewestElements) return;
+  std::erase_if(ops, [&](const Op* op) { return !touches(*op, shape); });
+  std::erase_if(accesses, [&](const Op* op) { return !touches(*op, shape); });
+
+  int width = 1;
+  for (const Op* op : accesses) width = std::max(width, kWidestBytes / byteSize(op->operand(0)->type.dtype));
+  width = int(std::min<int64_t>(width, perThread));
+  const Alignment alignment(function);
+  const auto narrow =
+      std::ranges::find_if(accesses, [&](const Op* op) { return GlobalAccess(*op, alignment).width() == 1; });
+  if (width < kNarrowestVector || narrow == accesses.end()) return;
+  try {
+    if (const auto other = std::ranges::find_if_not(ops, [](const Op* op) { return ignoresPlaces(*op); });
+        other != ops.end())
+      throw Obstacle{format("`$0` keeps the elements in their places", (*other)->opcode)};
+    const RowShape rows = describeRows(accesses, width, alignment);
+    if (!rows.alike.empty() && !schedule.mayGuard) return;
+    const bool reduces = std::ranges::count(ops, Opcode::Reduce, &Op::opcode) != 0;
+    Aligner(shape[0], width, schedule.plan.threads, reduces).run(ops, rows, placeFor(rows, function));
+    guardAlike(rows, width, function, schedule.plan);
+    schedule.note(**narrow, format("the row moves in aligned vectors of $0", width));
+    removeDeadCode(function);
+  } catch (const Obstacle& obstacle) {
+    schedule.note(**narrow, "the row moves one element at a time: " + obstacle.reason);
+  }
+}
+
+}  // namespace tegula

@@ -1,0 +1,101 @@
+#include "schedule/early_loads.h"
+
+#include <algorithm>
+
+#include "schedule/queries.h"
+
+namespace tegula {
+namespace {
+
+class LoadFinder {
+ public:
+  LoadFinder(Op& loop, const PointerRoots& roots) : loop_(loop), roots_(roots), inside_(loop.region().walk()) {}
+
+  EarlyLoads find(size_t operands, const std::function<bool(const Op&)>& isWanted) const {
+    EarlyLoads found;
+    if (std::ranges::any_of(inside_, [](Op* op) { return ordersMemory(*op); })) return found;
+    for (Op* op : loop_.region().ops()) {
+      if (!op->is(Opcode::Load) || !op->type().isTile() || !canRunEarly(*op) || !isWanted(*op)) continue;
+      EarlyLoads wider = found;
+      wider.loads.push_back(op);
+      const auto needed = std::span(op->operands()).first(std::min(operands, op->operands().size()));
+      if (extend(wider, {needed.begin(), needed.end()})) found = std::move(wider);
+    }
+    // A load that others' addresses depend on runs with the slice as it is.
+    std::erase_if(found.loads, [&](const Op* load) { return found.slice.contains(load); });
+    return found;
+  }
+
+ private:
+  bool canRunEarly(const Op& op) const {
+    if (op.is(Opcode::Yield)) return true;
+    if (!isRemovable(op) || op.hasAny(Scheduled)) return false;
+    return !op.is(Opcode::Load) || std::ranges::none_of(inside_, [&](const Op* other) {
+      return other->hasAny(Writes) && roots_.mayShareArgument(pointerOf(*other), pointerOf(op));
+    });
+  }
+
+  bool extend(EarlyLoads& found, Values pending) const {
+    const Block& body = loop_.region();
+    while (!pending.empty()) {
+      const Value* value = pending.back();
+      pending.pop_back();
+      if (value->block() != &body) continue;
+      if (!value->def()) {
+        const int carried = value->index() - 1;
+        if (carried < 0 || std::ranges::count(found.carried, carried) != 0) continue;
+        found.carried.push_back(carried);
+        pending.push_back(body.yield().operand(carried));
+      } else if (found.slice.insert(value->def()).second) {
+        for (const Op* op : withNested(*value->def())) {
+          if (!canRunEarly(*op)) return false;
+          pending.insert(pending.end(), op->operands().begin(), op->operands().end());
+        }
+      }
+    }
+    return true;
+  }
+
+  Op& loop_;
+  const PointerRoots& roots_;
+  const std::vector<Op*> inside_;
+};
+
+}  // namespace
+
+ValueMap EarlyLoads::cloneSlice(const Op& loop, Builder& builder, const Values& state) const {
+  const Block& body = loop.region();
+  ValueMap map;
+  map.set(body.argument(0), state[0]);
+  for (size_t i = 0; i < carried.size(); ++i) map.set(body.argument(carried[i] + 1), state[i + 1]);
+  for (const Op* op : body.ops()) {
+    if (slice.contains(op)) builder.clone(*op, map);
+  }
+  return map;
+}
+
+Values EarlyLoads::nextState(const Op& loop, Builder& builder, const ValueMap& map) const {
+  Values next{builder.binary(Opcode::Add, map(loop.region().argument(0)), loop.operand(2))};
+  for (const int index : carried) next.push_back(map(loop.region().yield().operand(index)));
+  return next;
+}
+
+Values EarlyLoads::firstState(Op& loop) const {
+  Values first{loop.operand(0)};
+  for (const int index : carried) first.push_back(Carried{loop, size_t(index)}.initial());
+  return first;
+}
+
+EarlyLoads findEarlyLoads(Op& loop, const PointerRoots& roots, size_t operands,
+                          const std::function<bool(const Op&)>& isWanted) {
+  return LoadFinder(loop, roots).find(operands, isWanted);
+}
+
+Value* isInRange(const Op& loop, Builder& builder, Value* index) {
+  const DType compared = integerType(bitWidth(index->type.dtype), true);
+  Value *low = builder.cast(index, compared), *high = builder.cast(loop.operand(1), compared);
+  if (loop.intAttr("down") != 0) std::swap(low, high);
+  return builder.binary(Opcode::Lt, low, high);
+}
+
+}  // namespace tegula
