@@ -15,7 +15,7 @@ export PATH := $(VENV)/bin:$(PATH)
 CMAKE := cmake -S . -G Ninja --log-level=WARNING -DPython_EXECUTABLE="$(VENV)/bin/python"
 CONFIGURE := $(CMAKE) -B build -DTEGULA_PRECOMPILE=ON $(BUILD_OPTIONS)
 
-.PHONY: build demo test check-package lint lint-format lint-python lint-cpp clean
+.PHONY: build demo test test-targets check-package lint lint-format lint-python lint-cpp clean
 
 # The package is installed in place: python/tegula is what `import tegula` finds, and the build puts the extension there.
 .venv/base: pyproject.toml
@@ -54,6 +54,10 @@ test: .venv/test
 # Builds twice more, so it is not part of `test`.
 check-package:
 	PYTHON="$(PYTHON)" CMAKE_ARGS="$(BUILD_OPTIONS)" tools/check_package.sh
+
+# `test` takes a sample of these.
+test-targets: .venv/test build
+	"$(VENV)/bin/python" -m pytest -q --all-targets -k sm_ $(PYTEST_OPTIONS)
 
 # Runs a tool on those of FILES whose names end as the pattern says, if there are any.
 on = git ls-files --cached --others --exclude-standard -- $(FILES) | sed -nE '/\.($(1))$$/p' | xargs -r

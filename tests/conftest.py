@@ -5,11 +5,17 @@ import glob
 import shutil
 import signal
 import threading
+import zlib
 
 import pytest
 
 import tegula
+from tegula.errors import OutOfResources
 from tegula.runtime.compiled import tool_folders
+
+OLDER = ["sim:sm_75", "sim:sm_80", "sim:sm_89"]
+ONE_IN = 20  # of the tests of other targets than sm_90 runs, unless all are asked for
+SHARED_BYTES_ON_SM_90 = 227 * 1024
 
 
 def has_gpu():
@@ -24,11 +30,12 @@ def has_nvrtc():
 
 def devices(config):
     chosen = config.getoption("--devices", None)
-    return chosen.split(",") if chosen else ["cpu", "sim"] + ["cuda"] * has_gpu()
+    return chosen.split(",") if chosen else ["cpu", "sim", *OLDER] + ["cuda"] * has_gpu()
 
 
 def pytest_addoption(parser):
     parser.addoption("--devices", help="executors, as in cpu,sim:sm_80 (default: cpu, sim and, with a GPU, cuda)")
+    parser.addoption("--all-targets", action="store_true", help="run every test of other targets, not just a sample")
 
 
 def pytest_configure(config):
@@ -50,12 +57,28 @@ def pytest_generate_tests(metafunc):
 
 def pytest_collection_modifyitems(config, items):
     """A test for none of the chosen executors is no test of this run, though pytest would call it skipped."""
+    takes_all = config.getoption("--all-targets", None) or config.getoption("--devices", None)
 
-    def has_executor(item):
-        return "device" not in item.fixturenames or isinstance(item.callspec.params["device"], str)
+    def runs(item):
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        if "device" in item.fixturenames and not isinstance(parameters["device"], str):
+            return False
+        is_sampled = parameters.get("device") in OLDER or str(parameters.get("target")).startswith("sm_")
+        return takes_all or not is_sampled or zlib.crc32(item.name.encode()) % ONE_IN == 0
 
-    config.hook.pytest_deselected(items=[item for item in items if not has_executor(item)])
-    items[:] = filter(has_executor, items)
+    config.hook.pytest_deselected(items=[item for item in items if not runs(item)])
+    items[:] = filter(runs, items)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """The tests' tiles are sized for sm_90. With less shared memory, the error is the right answer for some."""
+    try:
+        return (yield)
+    except OutOfResources as error:
+        if "device" in item.fixturenames and error.name == "shared memory" and error.required <= SHARED_BYTES_ON_SM_90:
+            pytest.skip(f"its tiles need more than the target's {error.limit // 1024} KB of shared memory")
+        raise
 
 
 def pytest_runtest_setup(item):
@@ -79,6 +102,12 @@ def device(request, monkeypatch):
     """Runs the test once on each executor, by sending kernels with host arrays there."""
     monkeypatch.setenv("TEGULA_DEVICE", request.param)
     return request.param
+
+
+@pytest.fixture
+def capability(device):
+    """Of the target that the executor compiles for."""
+    return tegula._core.properties_of(device)[0]
 
 
 @pytest.fixture

@@ -28,11 +28,13 @@ def accumulate(Total, X, Old, SEM: tl.constexpr):
 
 
 @cases(dtype__count=[(f32, 2), (f16, 1), (bf16, 1), (i32, 8), (i64, 8), (f64, 8)], sem=["relaxed", "release"])
-def test_an_unused_atomic_is_a_red_as_wide_as_the_hardware_has(dtype, count, sem):
+def test_an_unused_atomic_is_a_red_as_wide_as_the_hardware_has(dtype, count, sem, capability):
     total, x = np.zeros(1024, dtype), whole(1024, dtype)
     compiled = accumulate[(3,)](total, x, None, sem)
     check(total, 3 * wide(x))
-    assert len(instructions(compiled, r"red\.")) == count and not instructions(compiled, r"atom\.")
+    if capability < 90:  # where each takes a word, or a loop of swaps for bf16
+        count = {f32: 8, f16: 4, bf16: 0}.get(dtype, count)
+    assert len(instructions(compiled, r"red\.")) == count and bool(instructions(compiled, r"atom\.")) == (count == 0)
 
 
 @cases(is_used__sem=[(True, "relaxed"), (False, "acquire"), (False, "acq_rel")])
@@ -87,10 +89,10 @@ def checked_product(A, B, C, K, limit):
     write(C, total)
 
 
-def test_an_assertion_leaves_warpgroup_dots_asynchronous():
+def test_an_assertion_leaves_warpgroup_dots_asynchronous(capability):
     a, b, c = whole((3, 64, 64), f16), whole((3, 64, 64), f16), blank((64, 64), f32)
     compiled = checked_product[(1,)](a, b, c, 3, 3, debug=True)
     check(c, (wide(a) @ wide(b)).sum(0))
-    assert instructions(compiled, "wgmma") and not instructions(compiled, "(?:call|trap)")
+    assert capability != 90 or (instructions(compiled, "wgmma") and not instructions(compiled, "(?:call|trap)"))
     if shutil.which("ptxas"):
         assert not re.search("C75|serialized", compiled.report)

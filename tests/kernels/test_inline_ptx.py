@@ -91,7 +91,7 @@ def test_ptx_that_the_simulator_cannot_read_is_reported_at_its_line(text, report
         kernel[(1,)](np.zeros(1, i32), text)
 
 
-def test_dependent_launches_see_what_the_one_before_wrote(device):
+def test_dependent_launches_see_what_the_one_before_wrote(capability):
     @tegula.jit
     def step(X, Out):
         i = tl.program_id(0) * 256 + tl.arange(0, 256)
@@ -104,5 +104,8 @@ def test_dependent_launches_see_what_the_one_before_wrote(device):
     step[(4,)](x, middle, launch_pdl=True)
     ptx = step[(4,)](middle, out, launch_pdl=True).asm["ptx"]
     check(out, x + 2)
+    if capability < 90:  # where launches never overlap
+        assert "griddepcontrol" not in ptx
+        return
     order = [ptx.index(text) for text in ("control.wait", "ld.global", "control.launch_dependents", "st.global")]
     assert order == sorted(order)
