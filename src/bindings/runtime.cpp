@@ -72,11 +72,12 @@ nb::list countersOf(Kernel& kernel) {
 // The capability, multiprocessors and shared bytes for each block of a GPU, or of the one that an executor stands for.
 nb::tuple propertiesOf(std::string_view device) {
   const Executor executor = Executor::named(device);
+  const Target& target = executor.target();
   if (executor.kind == Executor::Kind::Cuda) {
     const cuda::Gpu& gpu = cuda::gpuAt(executor.index);
-    return nb::make_tuple(gpu.capability, gpu.multiprocessors, gpu.sharedBytesPerBlock);
+    return nb::make_tuple(target.capability, gpu.multiprocessors,
+                          std::min(gpu.sharedBytesPerBlock, target.sharedBytesPerBlock));
   }
-  const Target& target = executor.target();
   return nb::make_tuple(target.capability, target.multiprocessors, target.sharedBytesPerBlock);
 }
 

@@ -85,9 +85,9 @@ constexpr Pass kGpuPasses[] = {
     {"prefetch-loads",   onSchedule<prefetchLoads>},                    // takes those that no ring did
     {"assign-layouts",   onSchedule<assignLayouts>,   Need::Required},
     {"place-moves",      onSchedule<placeMoves>,      Need::Required},
+    {"stagger-dots",     onSchedule<staggerDots>},
     {"choose-widths",    onSchedule<chooseWidths>,    Need::Required},
     {"skew-loops",       onSchedule<skewLoops>},
-    {"stagger-dots",     onSchedule<staggerDots>},
     {"place-dot-waits",  onSchedule<placeDotWaits>,   Need::Required},  // needs every use, conversions too
     {"allocate-shared",  onSchedule<allocateShared>,  Need::Required},  // a buffer lives until its last dot's wait
     {"insert-barriers",  onSchedule<insertBarriers>,  Need::Required},  // needs the buffers' offsets

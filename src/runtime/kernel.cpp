@@ -188,7 +188,8 @@ void Kernel::runOnCopies(const Loaded& loaded, Grid grid, const Arguments& argum
   std::vector<uint64_t> words(arguments.words().begin(), arguments.words().end());
   for (size_t i = 0; i < storages.size(); ++i) words[arguments.wordOfStorage(i)] = mirror.addressOf(storages[i]);
   std::vector<TensorMapValues> maps(loaded.plan->maps.size());
-  TEGULA_CHECK(loaded.plan->evaluate(words, grid, maps));  // the copies keep all that a guard may ask of addresses
+  // The copies keep their alignment and their overlap, but not how far apart they lie. Only kernels without maps ask.
+  if (!maps.empty()) TEGULA_CHECK(loaded.plan->evaluate(words, grid, maps));
   enqueue(loaded, grid, words, maps, stream);
   mirror.copyBack(name());
   if (loaded.prints) std::fflush(stdout);

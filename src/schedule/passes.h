@@ -55,9 +55,9 @@ void pipelineLoops(Function& function, Schedule& schedule);
 void prefetchLoads(Function& function, Schedule& schedule);
 void assignLayouts(Function& function, Schedule& schedule);
 void placeMoves(Function& function, Schedule& schedule);  // moves.cpp
+void staggerDots(Function& function, Schedule& schedule);
 void chooseWidths(Function& function, Schedule& schedule);
 void skewLoops(Function& function, Schedule& schedule);
-void staggerDots(Function& function, Schedule& schedule);
 void placeDotWaits(Function& function, Schedule& schedule);
 void allocateShared(Function& function, Schedule& schedule);
 void insertBarriers(Function& function, Schedule& schedule);
