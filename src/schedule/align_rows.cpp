@@ -15,6 +15,7 @@
 
 #include "analysis/dead_code.h"
 #include "analysis/tile_forms.h"
+#include "schedule/flatten_rows.h"
 #include "schedule/global_access.h"
 #include "schedule/launch_terms.h"
 #include "schedule/passes.h"
@@ -234,6 +235,21 @@ class Aligner {
   std::vector<const Op*> totals_;
 };
 
+// One of the largest accesses, if they are long enough, and it would move a row one element at a time.
+const Op* narrowAccessOf(const Function& function, int threads) {
+  std::vector<Op*> accesses = function.walk();
+  if (std::ranges::any_of(accesses, [](Op* op) { return op->is(Opcode::Dot) || op->hasAny(Scheduled); }))
+    return nullptr;
+  std::erase_if(accesses, [](const Op* op) { return !isAccess(*op); });
+  int64_t length = kFewestElements * threads;
+  for (const Op* op : accesses) length = std::max(length, op->operand(0)->type.size());
+  std::erase_if(accesses, [&](const Op* op) { return std::ranges::max(op->operand(0)->type.shape) != length; });
+  if (accesses.empty()) return nullptr;
+  const Alignment alignment(function);
+  const auto found = std::ranges::find(accesses, 1, [&](const Op* op) { return GlobalAccess(*op, alignment).width(); });
+  return found == accesses.end() ? nullptr : *found;
+}
+
 void guardAlike(const RowShape& shape, int width, const Function& function, LaunchPlan& plan) {
   using enum Term::Kind;
   if (shape.alike.empty()) return;
@@ -252,37 +268,34 @@ void guardAlike(const RowShape& shape, int width, const Function& function, Laun
 }  // namespace
 
 void alignRows(Function& function, Schedule& schedule) {
-  std::vector<Op*> ops = function.walk(), accesses = ops;
-  if (std::ranges::any_of(ops, [](const Op* op) { return op->is(Opcode::Dot) || op->hasAny(Scheduled); })) return;
-  std::erase_if(accesses, [](const Op* op) { return !isAccess(*op); });
-  if (accesses.empty()) return;
-  const Shape shape =
-      std::ranges::max(accesses, {}, [](Op* op) { return op->operand(0)->type.size(); })->operand(0)->type.shape;
-  const int64_t perThread = shape[0] / schedule.plan.threads;
-  if (shape.size() != 1 || !isPowerOfTwo(shape[0]) || perThread < kFewestElements) return;
+  const Op* narrow = narrowAccessOf(function, schedule.plan.threads);
+  if (!narrow) return;
+  const Shape shape{narrow->operand(0)->type.size()};
+  std::vector<Op*> ops = function.walk();
+  const auto hasMoreAxes = [](const Op* op) { return !op->results().empty() && op->type().rank() > 1; };
+  if (std::ranges::any_of(ops, hasMoreAxes) && flattenRows(function, shape[0])) ops = function.walk();
+  if (narrow->operand(0)->type.shape != shape) return;
   std::erase_if(ops, [&](const Op* op) { return !touches(*op, shape); });
-  std::erase_if(accesses, [&](const Op* op) { return !touches(*op, shape); });
+  std::vector<Op*> accesses = ops;
+  std::erase_if(accesses, [](const Op* op) { return !isAccess(*op); });
 
   int width = 1;
   for (const Op* op : accesses) width = std::max(width, kWidestBytes / byteSize(op->operand(0)->type.dtype));
-  width = int(std::min<int64_t>(width, perThread));
-  const Alignment alignment(function);
-  const auto narrow =
-      std::ranges::find_if(accesses, [&](const Op* op) { return GlobalAccess(*op, alignment).width() == 1; });
-  if (width < kNarrowestVector || narrow == accesses.end()) return;
+  width = int(std::min<int64_t>(width, shape[0] / schedule.plan.threads));
+  if (width < kNarrowestVector) return;
   try {
     if (const auto other = std::ranges::find_if_not(ops, [](const Op* op) { return ignoresPlaces(*op); });
         other != ops.end())
       throw Obstacle{format("`$0` keeps the elements in their places", (*other)->opcode)};
-    const RowShape rows = describeRows(accesses, width, alignment);
+    const RowShape rows = describeRows(accesses, width, Alignment(function));
     if (!rows.alike.empty() && !schedule.mayGuard) return;
     const bool reduces = std::ranges::count(ops, Opcode::Reduce, &Op::opcode) != 0;
     Aligner(shape[0], width, schedule.plan.threads, reduces).run(ops, rows, placeFor(rows, function));
     guardAlike(rows, width, function, schedule.plan);
-    schedule.note(**narrow, format("the row moves in aligned vectors of $0", width));
+    schedule.note(*narrow, format("the row moves in aligned vectors of $0", width));
     removeDeadCode(function);
   } catch (const Obstacle& obstacle) {
-    schedule.note(**narrow, "the row moves one element at a time: " + obstacle.reason);
+    schedule.note(*narrow, "the row moves one element at a time: " + obstacle.reason);
   }
 }
 

@@ -135,6 +135,33 @@ def test_tiles_that_loops_and_branches_carry(block, num_warps, dtype, width, in_
 
 
 @tegula.jit
+def rows_as_matrices(X, Out, Sums, rows, width, ROWS: tl.constexpr, BLOCK: tl.constexpr):
+    """As generated code has it: a tile has two axes, even where it is one row."""
+    row = tl.program_id(0) * ROWS + tl.arange(0, ROWS)[:, None]
+    partial = tl.zeros((ROWS, BLOCK), tl.float32)
+    for first in range(0, width, BLOCK):
+        col = first + tl.arange(0, BLOCK)[None, :]
+        live = (col < width) & (row < rows)
+        partial = tl.where(live, partial + tl.load(X + (col + width * row), live, other=0.0), partial)
+    total = tl.sum(partial, 1)[:, None] + tl.load(Sums + row, row < rows)
+    tl.debug_barrier()
+    tl.store(Sums + row, total, row < rows)
+    for first in range(0, width, BLOCK):
+        col = first + tl.arange(0, BLOCK)[None, :]
+        live = (col < width) & (row < rows)
+        tl.store(Out + (col + width * row), tl.sum(tl.load(X + (col + width * row), live) + total, 0)[None, :], live)
+
+
+@cases(width=[9, 1301], num_warps=[1, 2])
+def test_a_row_that_is_a_matrix(width, num_warps):
+    x, sums = aligned(whole((9, width), f16)), whole(9, f32)
+    out, want = aligned(blank(x.shape, f32)), sums + wide(x).sum(1)
+    assert_moves_in_vectors(rows_as_matrices[(10,)](x, out, sums, 9, width, 1, 512, num_warps=num_warps))
+    check(sums, want)
+    check(out, x + want[:, None])
+
+
+@tegula.jit
 def copy_segments(X, Out, Bounds, BLOCK: tl.constexpr):
     first, end = tl.load(Bounds + tl.program_id(0)), tl.load(Bounds + tl.program_id(0) + 1)
     at = first + tl.arange(0, BLOCK)
