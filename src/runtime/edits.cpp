@@ -1,7 +1,12 @@
 #include "runtime/edits.h"
 
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <cstring>
 
@@ -64,6 +69,38 @@ void checkStage(const Function& function, bool isScheduled) {
 std::string dumpFolder() {
   const std::string chosen = setting("DUMP_DIR");
   return chosen.empty() && setting("KERNEL_DUMP") == "1" ? cacheFolder() + "/dump" : chosen;
+}
+
+// The emitter trusts a schedule further than the verifier checks it, so an edited one is first tried in a child
+// process.
+bool endsCleanly(const std::function<void()>& work) {
+  constexpr unsigned kPatienceSeconds = 60;
+  const pid_t child = fork();
+  if (child == 0) {
+    for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGABRT, SIGALRM}) std::signal(signal, SIG_DFL);
+    const rlimit noCore{};
+    setrlimit(RLIMIT_CORE, &noCore);
+    close(STDERR_FILENO);
+    alarm(kPatienceSeconds);
+    try {
+      work();
+    } catch (const UserError&) {
+      _exit(0);
+    } catch (...) {
+      _exit(1);
+    }
+    _exit(0);
+  }
+  int status = 0;
+  while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  return status == 0;
+}
+
+// Of a dump, whose first line is its own.
+int firstChangedLine(const std::string& dump, const std::string& original) {
+  const std::string text = afterFirstLine(dump);
+  return int(std::count(text.begin(), std::ranges::mismatch(text, original).in1, '\n')) + 2;
 }
 
 }  // namespace
@@ -170,24 +207,25 @@ GpuProgram Edits::takePlan(File& file) const {
   }
 }
 
-void Edits::emit(const File& sched, GpuProgram& program) const {
+void Edits::emit(const File& sched, GpuProgram& program, const Unedited& unedited) const {
   const std::unique_ptr<Function> function = parseChecked(sched, true);
   for (const Op* op : function->walk()) {
     const bool lacksMap = op->hasAttr("map") && size_t(op->intAttr("map")) >= program.plan.maps.size();
     if (lacksMap) throw UserError(op->loc, "the launch plan has no map $0", op->intAttr("map"));
   }
-  try {
-    emitPtx(*function, target_, program.plan, program.maxRegisters);  // for the errors
-  } catch (const InternalError& error) {
-    throw UserError(function->loc, "this schedule cannot become PTX ($0)", error.what());
+  const auto tryIt = [&] { emitPtx(*function, target_, program.plan, program.maxRegisters); };
+  if (!endsCleanly(tryIt)) {
+    throw UserError(lineIn(sched.path, firstChangedLine(sched.text, unedited())),
+                    "this schedule cannot become PTX; its first change is here");
   }
+  tryIt();  // for its errors, which point into the file
   program.sched = sched.text;
   program.ptx = emitPtx(*parse(sched.text, sched.path), target_, program.plan, program.maxRegisters);
 }
 
 bool Edits::hasEditedProgram() const { return edit(kFast, "ptx") || edit(kFast, "sched"); }
 
-std::optional<EditedProgram> Edits::editedProgram(std::string_view variant) {
+std::optional<EditedProgram> Edits::editedProgram(std::string_view variant, const Unedited& unedited) {
   const std::optional<File> sched = edit(variant, "sched"), ptx = edit(variant, "ptx");
   if (!sched && !ptx) {
     if (variant != kFast && hasEditedProgram()) tell(format("its variant $0 is needed, which has no edit", variant));
@@ -199,7 +237,7 @@ std::optional<EditedProgram> Edits::editedProgram(std::string_view variant) {
   if (ptx) {
     program.ptx = file.text;
   } else {
-    emit(file, program);
+    emit(file, program, unedited);
   }
   const bool hidesOthers = hasEditedTile_ || (sched && ptx);
   tell(format("using the edit $0$1", file.path, hidesOthers ? ", which hides those of earlier stages" : ""));

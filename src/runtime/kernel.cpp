@@ -275,8 +275,9 @@ Stages& Kernel::stages(Variant variant) {
     CompileOptions options = options_;
     options.plain |= variant == Variant::Plain;
     if (variant == Variant::WithoutMaps) options.skipped.insert(options.skipped.end(), {"load-by-tma", "store-by-tma"});
+    const auto unedited = [&] { return lowerForGpu(source_->optimized(options), executor_.target(), options).sched; };
     slot = std::make_unique<Stages>(*source_, options, executor_.target(),
-                                    edits_ ? edits_->editedProgram(toText(variant)) : std::nullopt);
+                                    edits_ ? edits_->editedProgram(toText(variant), unedited) : std::nullopt);
     if (edits_ && edits_->dumps()) dump(*slot, variant, *edits_);
   }
   return *slot;

@@ -1,7 +1,7 @@
 """Dumping a kernel's stages, and running edits of them."""
 
+import re
 import runpy
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -125,14 +125,23 @@ def test_other_formats_and_stray_plans_are_refused(folder, stage, old, new, mess
         launch()
 
 
-def test_a_schedule_with_tensor_maps_gives_its_own_ptx_again(folder):
-    def ptx():
-        matmul = runpy.run_path(str(ROOT / "examples/demo.py"))["matmul"]
-        return matmul.warmup(*[np.dtype("f2")] * 3, 256, 256, 256, 128, 128, 64, grid=(2, 2)).asm["ptx"]
+def matmul_ptx():
+    matmul = runpy.run_path(str(ROOT / "examples/demo.py"))["matmul"]
+    return matmul.warmup(*[np.dtype("f2")] * 3, 256, 256, 256, 128, 128, 64, grid=(2, 2)).asm["ptx"]
 
-    before = ptx()
+
+def test_a_schedule_with_tensor_maps_gives_its_own_ptx_again(folder):
+    before = matmul_ptx()
     path, _ = edit(folder, "sched", "func @", "// as it was\nfunc @")
-    assert "cp.async.bulk.tensor" in before and ptx() == before
-    Path(path).write_text(path.read_text().replace("map=1", "map=9"))
+    assert "cp.async.bulk.tensor" in before and matmul_ptx() == before
+    path.write_text(path.read_text().replace("map=1", "map=9"))
     with pytest.raises(CompilationError, match="the launch plan has no map 9"):
-        ptx()
+        matmul_ptx()
+
+
+def test_a_schedule_that_the_emitter_cannot_take_is_an_error_too(folder):
+    matmul_ptx()
+    warps = re.search(r" warps=\[.*?\]", next(folder.glob("*.sched")).read_text())[0]
+    path, line = edit(folder, "sched", warps, "")
+    with pytest.raises(CompilationError, match=f"^{path}:{line}: error: this schedule cannot become PTX"):
+        matmul_ptx()
