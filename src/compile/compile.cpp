@@ -83,6 +83,7 @@ constexpr Pass kGpuPasses[] = {
     {"stage-stores",     onSchedule<stageStores>,     Need::Required},
     {"pipeline-loops",   onSchedule<pipelineLoops>},                    // takes the loads that the producer did not
     {"prefetch-loads",   onSchedule<prefetchLoads>},                    // takes those that no ring did
+    {"unroll-loops",     onFunction<unrollLoops>},                      // which that has marked
     {"assign-layouts",   onSchedule<assignLayouts>,   Need::Required},
     {"place-moves",      onSchedule<placeMoves>,      Need::Required},
     {"stagger-dots",     onSchedule<staggerDots>},

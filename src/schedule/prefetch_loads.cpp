@@ -7,7 +7,7 @@
 //                                   yield %next
 //
 // That pays where threads meet, at a reduction, a scan or a dot: no load could otherwise start before they all have.
-// A loop in which they never meet only waits for its loads, so the assembler may unroll it until those are enough.
+// A loop in which they never meet only waits for its loads, so it is marked to be unrolled until those are enough.
 #include <algorithm>
 #include <numeric>
 
@@ -24,6 +24,7 @@ namespace {
 // All for each thread. The registers that a reduction takes beyond these would cost it more in resident warps.
 constexpr int64_t kMostBytes = 96, kMostBytesBesideDot = 192;
 constexpr int64_t kEnoughBytes = 64;
+constexpr int64_t kMostCopies = 4, kMostOps = 160;  // of an unrolled body
 constexpr size_t kLoadOperands = 3;
 
 bool threadsMeetAt(const Op* op) {
@@ -93,7 +94,8 @@ bool prefetchIn(Op& loop, Schedule& schedule, const Alignment& alignment, const 
   if (early.loads.empty()) return false;
   const auto meeting = std::ranges::find_if(inside, threadsMeetAt);
   if (meeting == inside.end()) {
-    if (bytes < kEnoughBytes && !loop.hasAttr("unroll")) loop.setAttr({"unroll", ceilDiv(kEnoughBytes, bytes)});
+    const int64_t copies = std::min({kEnoughBytes / bytes, kMostCopies, kMostOps / std::ssize(inside)});
+    if (copies > 1 && !loop.hasAttr("unroll")) loop.setAttr({"unroll", copies});
     return false;
   }
   // The slice also runs for an iteration that does not happen.

@@ -92,6 +92,16 @@ def current_device():
     return device.value if mock.cuCtxGetDevice(ctypes.byref(device)) == 0 else None
 
 
+def test_a_gpu_runs_the_code_of_an_older_target_only(driver, scale, monkeypatch):
+    x = OnGpu()
+    monkeypatch.setenv("TEGULA_TARGET", "sm_80")
+    assert ".target sm_80\n" in scale[(1,)](x, x, 50, 1.0, launch_pdl=True).asm["ptx"]
+    assert not driver.launches[0].dependent and tl.target_info.current_target().arch == 80
+    monkeypatch.setenv("TEGULA_TARGET", "sm_120")
+    with pytest.raises(LaunchError, match="does not run on this sm_90 GPU"):
+        scale[(1,)](x, x, 50, 1.0)
+
+
 def test_a_launch_reaches_the_driver_whole(driver, scale):
     x, out = OnGpu(stream=0x1230), OnGpu()
     compiled = scale[3, 2](x, out, 50, 1.5, num_warps=2)

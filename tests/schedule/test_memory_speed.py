@@ -83,19 +83,20 @@ def test_an_unmasked_load_stops_where_its_loop_does(trips, step):
     assert any("one iteration ahead" in note for note in compiled.metadata.notes)
 
 
-@pytest.mark.parametrize("block, may_unroll", [(256, True), (2048, False)])
-def test_a_loop_that_only_waits_for_small_loads_may_be_unrolled(block, may_unroll):
+@pytest.mark.parametrize("block, loads", [(512, 4 + 1), (1024, 4 + 2), (2048, 4)])
+def test_a_loop_that_only_waits_for_small_loads_is_unrolled(block, loads):
     @tegula.jit
     def kernel(X, Out, n, BLOCK: tl.constexpr):
         partial = tl.zeros((BLOCK,), tl.float32)
         for first in range(0, n, BLOCK):
-            partial += tl.load(X + first + tl.arange(0, BLOCK))
+            i = first + tl.arange(0, BLOCK)
+            partial += tl.load(X + i, i < n)
         tl.store(Out, tl.sum(partial))
 
-    x, out = whole(4096, f32), blank((), f32)
-    compiled = kernel[(1,)](x, out, 4096, block)
+    x, out = aligned(whole(5200, f32)), blank((), f32)
+    compiled = kernel[(1,)](x, out, x.size, block)
     check(out, x.sum())
-    assert count(compiled, "nounroll") == (not may_unroll)
+    assert count(compiled, r"ld\.global") == count(compiled, r"ld\.global\.v4") == loads
 
 
 @tegula.jit

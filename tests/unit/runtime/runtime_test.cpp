@@ -72,6 +72,15 @@ TEST(Arguments, ClassIntegers) {
   EXPECT_THROW(arguments.addInteger({"n", DType::I8}, 256), UserError);
 }
 
+TEST(Target, AGpuGetsTheNewestThatRunsOnIt) {
+  for (const Target& target : allTargets()) EXPECT_EQ(&targetWithCapability(target.capability), &target);
+  EXPECT_EQ(targetWithCapability(87).name, "sm_86");
+  EXPECT_EQ(targetWithCapability(91).name, "sm_89");  // sm_90a runs on nothing else
+  EXPECT_EQ(targetWithCapability(110).name, "sm_100");
+  EXPECT_EQ(targetWithCapability(130).name, "sm_120");
+  EXPECT_THROW(targetWithCapability(70), UserError);
+}
+
 TEST(Executors, AreNamed) {
   EXPECT_EQ(toText(Executor::named("sim")), "sim:sm_90");
   EXPECT_EQ(toText(Executor::named("cuda:3")), "cuda:3");
