@@ -2,9 +2,9 @@
 
     python autotuning.py [--only REGEX] [--small] [--json FILE]
 
-"attention" has 30 configurations, and "fla" is the forward and backward pass of flash-linear-attention's
-chunk_gla (the package fla-core). A row is one process with an empty cache; "again" is a second one with that cache. The
-clock starts after the imports and the inputs. "of best" times the chosen configuration against all others, at length.
+The kernel is causal attention with 30 configurations. "cold" is a process with an empty cache, and "again" a second one
+with that cache. The clock starts after the imports and the inputs. "of best" times the chosen configuration against
+all others, at length. libraries/compare.py times the cold first calls of flash-linear-attention.
 """
 
 import itertools
@@ -62,23 +62,12 @@ def attention(small: bool, judges: bool) -> harness.Record:
     return record
 
 
-def fla(small: bool, judges: bool) -> harness.Record:
-    import torch
-    from fla.ops.gla import chunk_gla
-
-    shape, device = ((1, 64, 1, 16), "cpu") if small else ((4, 2048, 8, 128), "cuda")
-    q, k, v, gate = (torch.randn(shape, device=device).bfloat16() for _ in range(4))
-    leaves = [x.requires_grad_() for x in (q, k, v, torch.nn.functional.logsigmoid(gate))]
-    return {"seconds": first_call(lambda: chunk_gla(*leaves)[0].sum().backward(), small)}
-
-
-def work(workload: str, compiler: str, size: str, run: str) -> None:
+def work(compiler: str, size: str, run: str) -> None:
     if compiler == "tegula":
         import tegula
 
         tegula.install_as_triton()
-    measure = {"attention": attention, "fla": fla}[workload]
-    print("@" + json.dumps(measure(size == "small", (compiler, run) == ("tegula", "again"))))
+    print("@" + json.dumps(attention(size == "small", (compiler, run) == ("tegula", "again"))))
 
 
 def in_process(cache: str, *words: str) -> harness.Record:
@@ -96,13 +85,7 @@ def main() -> None:
     size, runs = "small" if options.small else "large", [("tegula", "cold"), ("tegula", "again")]
     runs += [] if options.small else [("triton", "cold")]
     with tempfile.TemporaryDirectory() as caches:
-        rows = {
-            f"{workload}/{compiler}/{run}": partial(
-                in_process, f"{caches}/{workload}-{compiler}", workload, compiler, size, run
-            )
-            for workload in ("attention", "fla")
-            for compiler, run in runs
-        }
+        rows = {f"attention/{who}/{run}": partial(in_process, f"{caches}/{who}", who, size, run) for who, run in runs}
         harness.run_rows(options, rows, lambda record: ", ".join(f"{name}: {x}" for name, x in record.items()))
 
 

@@ -50,17 +50,9 @@ def measure(shape: tuple[int, ...], dtype: torch.dtype, b_by_column: bool, count
         torch.float8_e4m3fn: lambda: torch._scaled_mm(a, b, one, one, out_dtype=torch.bfloat16, use_fast_accum=True),
     }.get(dtype, lambda: a @ b)
 
-    def multiply(choose):
-        return products.matmul(a, b, None, None, None, None, None, None, "tf32", choose)
-
-    plans = []
-
-    def note_plans(product, device):
-        plans.extend(fitting.contenders(model.model_of(device), product, random.Random(0)))
-        return plans[0]
-
-    multiply(note_plans)
-    calls = {plan: partial(multiply, lambda *_, plan=plan: plan) for plan in plans[: 2 if small else None]}
+    recipe = products.recipe_for(a, b)
+    plans = fitting.contenders(model.model_of(device), recipe.product, random.Random(0))
+    calls = {plan: partial(recipe.run, a, b, plan=plan) for plan in plans[: 2 if small else None]}
     harness.compile_together(calls.values())
     expected = vendor()
     for plan, call in calls.items():

@@ -5,7 +5,6 @@
 The shapes are 100,000 different ones, as the shrinking panels of a tiled factorization bring them.
 """
 
-import math
 import resource
 import statistics
 import time
@@ -13,16 +12,17 @@ from collections.abc import Iterator
 from itertools import islice
 
 import harness
+import numpy as np
 
-from tegula.ops import model
+from tegula.ops import model, products
 
 
-def panels(count: int) -> Iterator[model.Product]:
+def panels(count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    matrix = np.lib.stride_tricks.as_strided(np.empty(8, np.float16), (50104, 50104), (2 * 50104, 2))  # never read
     for step in range(count):
         rest, panel = 50100 - step // 2, 32 << step % 7
         m, n, k = (rest, rest // 2, panel) if step % 2 else (panel, rest // 8 + 1, rest)
-        alignment = math.gcd(max(k * 2 // 16, 1) * 16, model.LINE_BYTES)
-        yield model.Product(1, m, n, k, a_alignment=alignment, b_alignment=alignment)
+        yield matrix[:m, :k], matrix[:k, :n]
 
 
 def resident_kilobytes() -> int:
@@ -31,9 +31,9 @@ def resident_kilobytes() -> int:
 
 
 def prediction(count: int) -> harness.Record:
-    model.choose.cache_clear()
     times = []
-    for product in panels(count):
+    for a, b in panels(count):
+        product = products.recipe_for(a, b).product
         start = time.perf_counter()
         model.choose(product, "cpu")
         times.append(1e6 * (time.perf_counter() - start))
@@ -41,14 +41,13 @@ def prediction(count: int) -> harness.Record:
 
 
 def memory(count: int) -> harness.Record:
-    model.choose.cache_clear()
-    products, record = panels(count), {}
+    pairs, record = panels(count), {}
     for tenth in range(1, 11):
-        for product in islice(products, count // 10):
-            model.choose(product, "cpu")
+        for a, b in islice(pairs, count // 10):
+            products.recipe_for(a, b)
         if tenth in (1, 5, 10):
             record[f"kB after {tenth * count // 10}"] = resident_kilobytes()
-    return record | {"different shapes": model.choose.cache_info().misses}
+    return record | {"new shapes": products.kept_recipe.cache_info().misses}
 
 
 def main() -> None:

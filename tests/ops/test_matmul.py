@@ -9,7 +9,7 @@ from tegula import ops
 from tegula.errors import LaunchError
 from tegula.ops import model, products
 
-from ..kernels.arrays import bf16, f8e4, f8e5, f16, f32, f64, i8, i32, normal, whole
+from ..kernels.arrays import bf16, f8e4, f8e5, f16, f32, f64, i8, i32, normal, rng, whole
 
 
 def exact(a, b):
@@ -18,16 +18,6 @@ def exact(a, b):
 
 def by_column(x):
     return np.ascontiguousarray(x.swapaxes(-1, -2)).swapaxes(-1, -2)
-
-
-def planned(change):
-    """`matmul` by the plan that `change` makes of the model's."""
-
-    def multiply(a, b, bias=None, scale_a=None, scale_b=None, activation=None):
-        choose = lambda product, device: change(product, model.ranked(model.model_of(device), product))  # noqa: E731
-        return products.matmul(a, b, bias, scale_a, scale_b, None, activation, "float32", "tf32", choose)
-
-    return multiply
 
 
 @pytest.mark.parametrize("dtype, result", [(f16, f16), (bf16, bf16), (f32, f32), (f8e4, bf16), (i8, i32)])
@@ -77,26 +67,48 @@ def test_any_strides(device, dtype):
         np.testing.assert_array_equal(ops.matmul(a, b), exact(a, b))
 
 
+def test_random_views_with_batches_and_scales():
+    def view(shape, dtype):
+        order, steps = rng.permutation(len(shape)), rng.choice([1, 1, 1, 2, -1], len(shape))
+        sizes = [1 if rng.random() < 0.1 else extent for extent in shape]
+        x = whole([abs(steps[axis]) * sizes[axis] for axis in order], dtype).transpose(np.argsort(order))
+        return np.broadcast_to(x[(..., *(slice(None, None, step) for step in steps))], shape)
+
+    for _ in range(60):
+        (m, n, k), batches = rng.choice([1, 8, 16], 3), rng.choice([1, 2, 3], rng.integers(4))
+        left, right = (
+            [x if rng.random() < 0.7 else 1 for x in batches][rng.integers(len(batches) + 1) :] for _ in "ab"
+        )
+        a, b = view((*left, m, k), f16), view((*right, k, n), f16)
+        scale_a = view((*left, m, 1) if rng.random() < 0.7 else (1,) * rng.integers(6), f32)
+        scale_b, bias = view((*right, 1, n), f32), view((n,), f32)
+        expected = exact(a, b) * (scale_a if scale_a.size > 1 else scale_a.item()) * scale_b + bias
+        c = ops.matmul(a, b, bias, scale_a=scale_a, scale_b=scale_b, out_dtype=f32)
+        np.testing.assert_array_equal(c, expected)
+
+
 def test_every_tile_whole_and_split(device):
     a, b, bias = whole((136, 272), f16), whole((272, 264), f16), whole(264, f32)
-    tiles = model.ranked(model.model_of(device), model.Product(1, 136, 264, 272))
+    recipe = products.recipe_for(a, b, bias, out_dtype="float32")
+    tiles = model.ranked(model.model_of(device), recipe.product)
     for plan in {plan[:4]: plan for plan in tiles}.values():
         count, steps = plan.whole_tiles + plan.split_tiles, math.ceil(272 / plan.depth / 2)
         mixed = plan._replace(whole_tiles=count // 2, split_tiles=count - count // 2, parts=2, steps=steps)
-        np.testing.assert_array_equal(planned(lambda *_, p=mixed: p)(a, b, bias), exact(a, b) + bias, str(mixed))
+        np.testing.assert_array_equal(recipe.run(a, b, bias, plan=mixed), exact(a, b) + bias, str(mixed))
 
 
 def test_many_parts_of_batches_with_realigned_operands(device):
     a, b = whole((2, 20, 5000), i8), by_column(whole((2, 5000, 24), i8))
     scale_a, scale_b = whole((2, 20, 1), f32), whole((2, 1, 24), f16)
-    multiply = planned(lambda _, plans: max(plans, key=lambda plan: plan.parts)._replace(realigns=True))
+    recipe = products.recipe_for(a, b, None, scale_a, scale_b, activation="relu")
+    plan = max(model.ranked(model.model_of(device), recipe.product), key=lambda plan: plan.parts)
     expected = np.maximum(exact(a, b) * scale_a * scale_b, 0)
-    np.testing.assert_array_equal(multiply(a, b, None, scale_a, scale_b, "relu"), expected)
+    np.testing.assert_array_equal(recipe.run(a, b, None, scale_a, scale_b, plan=plan._replace(realigns=True)), expected)
 
 
 def test_split_sums_repeat_exactly(device):
     a, b = normal((16, 8192), f16), normal((8192, 16), f16)
-    assert model.choose(model.Product(1, 16, 16, 8192), device).parts > 8
+    assert products.recipe_for(a, b).plan.parts > 8
     first, second = (ops.matmul(a, b, out_dtype=f32) for _ in range(2))
     np.testing.assert_array_equal(first, second)
     np.testing.assert_allclose(first, exact(a, b), atol=2e-3)
@@ -143,6 +155,7 @@ def test_bad_arguments():
         "cannot multiply float16 by float32": lambda: ops.matmul(a, a.astype(f32)),
         "takes a of float16, .* not of float64": lambda: ops.matmul(a.astype(f64), a.astype(f64)),
         "cannot broadcast the batches": lambda: ops.matmul(np.stack([a] * 2), np.stack([a] * 3)),
+        "a is a ndarray and b a NoneType": lambda: ops.matmul(a, None),
         "but a is a list": lambda: ops.matmul([[1.0]], a),
         "a is a ndarray and bias a float": lambda: ops.matmul(a, a, 1.0),
         r"a bias of shape \(4,\), not \(4, 4\)": lambda: ops.matmul(a, a, a),

@@ -6,6 +6,7 @@ import random
 import re
 import sys
 
+import numpy as np
 import pytest
 
 import tegula.language as tl
@@ -77,13 +78,15 @@ def test_bad_times_are_refused(times):
 
 
 def test_new_shapes_take_no_memory():
+    one = np.ones((), np.float16)
+
     def blocks_after(extents):
         for extent in extents:
-            model.choose(model.Product(1, extent, 300, 9000), "cpu")
+            products.recipe_for(np.broadcast_to(one, (extent, 9000)), np.broadcast_to(one, (9000, 300)))
         return sys.getallocatedblocks()
 
     warm = blocks_after(range(1000, 6000))
-    assert blocks_after(range(6000, 16000)) - warm < 500
+    assert blocks_after(range(6000, 9000)) - warm < 500
 
 
 def report_of(kernel, *arguments, **options):

@@ -38,9 +38,9 @@ def matmul(
     The result has the operands' dtype, but bfloat16 for fp8; int8 gives int32, or float32 where fractions can arise.
     """
     factor = None
-    if isinstance(scale_a, numbers.Real):
+    if scale_a is not None and isinstance(scale_a, numbers.Real):
         factor, scale_a = float(scale_a), None
-    if isinstance(scale_b, numbers.Real):
+    if scale_b is not None and isinstance(scale_b, numbers.Real):
         factor, scale_b = float(scale_b) * (1.0 if factor is None else factor), None
     tensors = are_tensors("matmul", a=a, b=b, bias=bias, scale_a=scale_a, scale_b=scale_b)
     dtype = None if out_dtype is None else arrays.name_of(out_dtype)
@@ -57,11 +57,8 @@ def attention(q: Array, k: Array, v: Array, *, causal: bool = False, scale: floa
     `k` and `v` may have another length, and fewer heads: each then serves a group of neighbouring heads of `q`. The
     size is at most 256, and the scale by default its inverse square root. With `causal`, query `i` sees keys 0 to `i`.
     """
-    tensors = are_tensors("attention", q=q, k=k, v=v)
-    if scale is None:
-        heads.check(q, k, v)
-        scale = q.shape[-1] ** -0.5
-    return (_operators().attention if tensors else heads.forward)(q, k, v, bool(causal), float(scale))[0]
+    apply = _operators().attention if are_tensors("attention", q=q, k=k, v=v) else heads.forward
+    return apply(q, k, v, bool(causal), None if scale is None else float(scale))[0]
 
 
 def softmax(x: Array, axis: int = -1) -> Array:

@@ -15,6 +15,8 @@ Array = Any
 HALVES = ("float16", "bfloat16")
 FLOATS = (*HALVES, "float32")
 
+_OPTIONAL = ("weight", "bias", "scale_a", "scale_b")
+
 
 class Gpu(NamedTuple):
     """On `cpu` and `sim`, the one that they stand for."""
@@ -22,6 +24,24 @@ class Gpu(NamedTuple):
     capability: int
     multiprocessors: int
     shared_bytes: int
+
+
+class Layout(NamedTuple):
+    """All of an array that a choice of kernels depends on. It passes for the array where arguments are checked."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # in elements
+    dtype: Any
+    is_aligned: bool  # to 16 bytes
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+
+def cdiv(x: int, y: int) -> int:
+    """For the host alone, and so faster than `tegula.cdiv`."""
+    return -(-x // y)
 
 
 def is_tensor(x: Any) -> bool:
@@ -41,19 +61,22 @@ def require(condition: Any, message: str, *values: Any) -> None:
 
 
 def are_tensors(operation: str, **arrays: Array) -> bool:
-    """Whether PyTorch's rather than NumPy's. All must be one or the other, on one device; later ones may be None."""
-    (first_name, first), *others = arrays.items()
+    """Whether PyTorch's rather than NumPy's. All must be one or the other, on one device."""
+    (leader, first), *others = arrays.items()
     tensors = is_tensor(first)
-    message = "{} takes NumPy arrays or PyTorch tensors, but {} is a {}"
-    require(tensors or is_numpy(first), message, operation, first_name, type(first).__name__)
+    if not tensors and not is_numpy(first):
+        raise LaunchError(
+            f"{operation} takes NumPy arrays or PyTorch tensors, but {leader} is a {type(first).__name__}"
+        )
     for name, x in others:
-        if x is not None:
-            message = "{} needs arrays of one kind, but {} is a {} and {} a {}"
-            kinds = (first_name, type(first).__name__, name, type(x).__name__)
-            require(is_tensor(x) if tensors else is_numpy(x), message, operation, *kinds)
-            if tensors:
-                message = "{} needs tensors on one device, but {} is on {} and {} on {}"
-                require(x.device == first.device, message, operation, first_name, first.device, name, x.device)
+        if x is None and name in _OPTIONAL:
+            continue
+        if not (is_tensor(x) if tensors else is_numpy(x)):
+            kinds = f"{leader} is a {type(first).__name__} and {name} a {type(x).__name__}"
+            raise LaunchError(f"{operation} needs arrays of one kind, but {kinds}")
+        if tensors and x.device != first.device:
+            places = f"{leader} is on {first.device} and {name} on {x.device}"
+            raise LaunchError(f"{operation} needs tensors on one device, but {places}")
     return tensors
 
 
@@ -95,8 +118,10 @@ def strides_of(x: Array) -> tuple[int, ...]:
     return tuple(stride // x.itemsize for stride in x.strides)
 
 
-def address_of(x: Array) -> int:
-    return x.ctypes.data if is_numpy(x) else x.data_ptr()  # type: ignore[no-any-return]
+def layout_of(x: Array) -> Layout:
+    if is_numpy(x):
+        return Layout(x.shape, strides_of(x), x.dtype, x.ctypes.data % 16 == 0)
+    return Layout(x.shape, x.stride(), x.dtype, x.data_ptr() % 16 == 0)
 
 
 def with_unit_stride(x: Array) -> Array:

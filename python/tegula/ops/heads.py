@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from tegula.ops import arrays
-from tegula.ops.arrays import HALVES, Array, require
+from tegula.ops.arrays import HALVES, Array, cdiv, require
 from tegula.ops.kernels import attention as kernels
-from tegula.sizes import cdiv
 
 _LARGEST_HEAD = 256
 _MOST_GRID_ROWS = 65535
-_HOPPER = 90
+_TURING, _HOPPER = 75, 90
 _START_COST = 1.0  # of a block of queries that a new program takes, in blocks of keys that are read meanwhile
 
 
@@ -40,19 +39,25 @@ _WITH_WARPS = {
     128: Tiles(Tile(128, 64, 8, 2), Tile(64, 64, 4, 2), Tile(64, 64, 4, 2), Tile(32, 64, 4, 2)),
     256: Tiles(Tile(64, 32, 4, 2), Tile(64, 32, 4, 2), Tile(64, 16, 4, 2), Tile(16, 64, 4, 2)),
 }
+_WITH_LITTLE_ROOM = {
+    128: Tiles(Tile(64, 32, 4, 1), Tile(64, 32, 4, 1), Tile(32, 16, 2, 1), Tile(16, 32, 2, 1)),
+    256: Tiles(Tile(32, 16, 2, 1), Tile(32, 16, 2, 1), Tile(16, 16, 1, 1), Tile(16, 16, 1, 1)),
+}
 
 
 def check(q: Array, k: Array, v: Array) -> None:
+    shapes = of_q, of_k, of_v = q.shape, k.shape, v.shape
     message = "attention takes arrays of [batch, heads, length, size], not {}, {} and {}"
-    require(q.ndim == k.ndim == v.ndim == 4, message, q.shape, k.shape, v.shape)
+    require(len(of_q) == len(of_k) == len(of_v) == 4, message, *shapes)
+    (batch, heads, _, size), (kv_batch, kv_heads, _, kv_size), dtypes = of_q, of_k, (q.dtype, k.dtype, v.dtype)
     arrays.require_dtype("attention", "q", q, HALVES)
-    require(q.dtype == k.dtype == v.dtype, "attention needs one dtype, not {}, {} and {}", q.dtype, k.dtype, v.dtype)
-    require(k.shape == v.shape, "attention needs k and v of one shape, not {} and {}", k.shape, v.shape)
+    require(dtypes[0] == dtypes[1] == dtypes[2], "attention needs one dtype, not {}, {} and {}", *dtypes)
+    require(of_k == of_v, "attention needs k and v of one shape, not {} and {}", of_k, of_v)
     message = "attention needs the same batch and head size in q and k, not {} and {}"
-    require(q.shape[0] == k.shape[0] and q.shape[3] == k.shape[3], message, q.shape, k.shape)
+    require(batch == kv_batch and size == kv_size, message, of_q, of_k)
     message = "attention cannot share {} heads of keys evenly among {} of queries"
-    require(q.shape[1] % k.shape[1] == 0 if k.shape[1] else q.shape[1] == 0, message, k.shape[1], q.shape[1])
-    require(0 < q.shape[3] <= _LARGEST_HEAD, "attention takes head sizes of 1 to {}, not {}", _LARGEST_HEAD, q.shape[3])
+    require(heads % kv_heads == 0 if kv_heads else heads == 0, message, kv_heads, heads)
+    require(0 < size <= _LARGEST_HEAD, "attention takes head sizes of 1 to {}, not {}", _LARGEST_HEAD, size)
 
 
 def empty_like(x: Array) -> Array:
@@ -64,8 +69,9 @@ def empty_like(x: Array) -> Array:
     return arrays.empty(x, x.shape, arrays.dtype_of(x))
 
 
+@functools.cache
 def tiles_for(gpu: arrays.Gpu, size: int) -> Tiles:
-    table = _WITH_WARPGROUPS if gpu.capability == _HOPPER else _WITH_WARPS
+    table = {_TURING: _WITH_LITTLE_ROOM, _HOPPER: _WITH_WARPGROUPS}.get(gpu.capability, _WITH_WARPS)
     return next(tiles for largest, tiles in table.items() if size <= largest)
 
 
@@ -77,7 +83,8 @@ def _pairs_are_faster(blocks: int, heads: int, multiprocessors: int) -> bool:
 
 def _strided(x: Array) -> tuple[Array, tuple[int, ...]]:
     """An axis of one element gets a stride that cannot stand in the way of wide loads."""
-    return x, tuple(stride if extent > 1 else 16 for extent, stride in zip(x.shape[:3], arrays.strides_of(x)))
+    (batch, heads, length, _), (by_batch, by_head, by_row, _) = x.shape, arrays.strides_of(x)
+    return x, (by_batch if batch > 1 else 16, by_head if heads > 1 else 16, by_row if length > 1 else 16)
 
 
 def _in_grids(*batched: Array) -> Iterator[tuple[Array, ...]]:
@@ -93,7 +100,7 @@ def _launch(kernel: Any, grid: tuple[int, ...], tile: Tile, size: int) -> Any:
 
 
 def forward(
-    q: Array, k: Array, v: Array, causal: bool, scale: float,
+    q: Array, k: Array, v: Array, causal: bool, scale: float | None,
     in_pairs: bool | None = None, tile: Tile | None = None, **options: Any,
 ) -> tuple[Array, Array]:  # fmt: skip
     """The result, and the logarithms that `backward` needs. What follows `scale` overrules the usual launch."""
@@ -103,7 +110,7 @@ def forward(
     if 0 in q.shape or keys == 0:
         result[...], logs[...] = 0, 0
         return result, logs
-    gpu = arrays.gpu_of(arrays.device_of(q))
+    gpu, scale = arrays.gpu_of(arrays.device_of(q)), size**-0.5 if scale is None else scale
     if tile is None:
         tile, few, _, _ = tiles_for(gpu, size)
         if queries <= few.queries or 2 * cdiv(queries, tile.queries) * q.shape[0] * heads <= gpu.multiprocessors:
@@ -112,7 +119,7 @@ def forward(
     for *slices, lse in _in_grids(*map(arrays.with_unit_stride, (q, k, v)), result, logs):
         arguments, batch = (*map(_strided, slices), lse, *sizes), lse.shape[0]
         pairs = in_pairs
-        if pairs is None:
+        if causal and pairs is None:
             is_even = gpu.capability == _HOPPER and tile.warps == 8 and queries <= keys and size <= 128
             pairs = is_even and _pairs_are_faster(blocks, batch * heads, gpu.multiprocessors)
         if causal and pairs:
@@ -124,7 +131,7 @@ def forward(
 
 
 def backward(
-    grad: Array, q: Array, k: Array, v: Array, result: Array, logs: Array, causal: bool, scale: float
+    grad: Array, q: Array, k: Array, v: Array, result: Array, logs: Array, causal: bool, scale: float | None
 ) -> tuple[Array, Array, Array]:
     check(q, k, v)
     fits = grad.shape == result.shape == q.shape and logs.shape == q.shape[:3] and grad.dtype == q.dtype
@@ -136,6 +143,7 @@ def backward(
             each[...] = 0
         return grads
     _, _, by_queries, by_keys = tiles_for(arrays.gpu_of(arrays.device_of(q)), size)
+    scale = size**-0.5 if scale is None else scale
     blocks, group = cdiv(queries, by_queries.queries), heads // kv_heads
     padded, ragged = blocks * by_queries.queries, not causal and keys % by_queries.keys != 0
     given = map(arrays.with_unit_stride, (q, k, v, result, grad))

@@ -14,7 +14,6 @@ SHIPPED_FITS = Path(__file__).with_name("fits")
 FIT = records.Format("tegula matmul fit", 1)
 
 LINE_BYTES = 128  # of the cache
-_CHOICES_KEPT = 4096
 
 
 class Product(NamedTuple):
@@ -95,6 +94,5 @@ def ranked(model: _core.MatmulModel, product: Product) -> list[Plan]:
     return sorted(map(Plan._make, model.plans(product)), key=functools.partial(model.seconds, product))
 
 
-@functools.lru_cache(_CHOICES_KEPT)
 def choose(product: Product, device: str) -> Plan:
     return Plan._make(model_of(device).best(product))

@@ -1,11 +1,12 @@
 """Checks a product's operands, brings them into a form that loads fast, and launches the model's choice."""
 
+import functools
+import itertools
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from tegula.ops import arrays, model
-from tegula.ops.arrays import FLOATS, Array, require
+from tegula.ops.arrays import FLOATS, HALVES, Array, Layout, cdiv, require
 from tegula.ops.kernels import matmul as kernels
 from tegula.ops.model import LINE_BYTES, Plan, Product
 
@@ -15,8 +16,10 @@ PRECISIONS = ("tf32", "ieee")
 
 _REPACK_BLOCK = 64
 _JOINED_AT_ONCE = 512  # elements, for each program
+_SHAPES_KEPT = 4096
 
-Matrix = tuple[Array, tuple[Any, Any, Any]]  # as the kernels take it
+Strides = tuple[Any, Any, Any]
+Matrix = tuple[Array, Strides]  # as the kernels take it
 
 
 class Launch(NamedTuple):
@@ -24,10 +27,6 @@ class Launch(NamedTuple):
     grid: tuple[int, ...]
     arguments: tuple[Any, ...]
     options: dict[str, int]
-
-
-def _cdiv(x: int, y: int) -> int:
-    return -(-x // y)
 
 
 def _batches(a: Array, b: Array) -> tuple[int, ...]:
@@ -72,20 +71,38 @@ def describe_result(
     return (*_batches(a, b), a.shape[-2], n), out_dtype or usual
 
 
-def _stacked(x: Array, batches: tuple[int, ...]) -> Matrix:
-    """With one axis for all batches. That copies only where no stride can serve."""
-    if math.prod(x.shape[:-2]) == 1:
-        return x, (None, *arrays.strides_of(x)[-2:])  # type: ignore[return-value]
-    x = arrays.broadcast(x, (*batches, *x.shape[-2:])).reshape(math.prod(batches), *x.shape[-2:])
-    by_batch, by_row, by_column = arrays.strides_of(x)
-    return x, (by_batch or None, by_row, by_column)
+def _one_stride(extents: tuple[int, ...], strides: tuple[int, ...]) -> int | None:
+    """The stride that runs through all these axes in order, if one does."""
+    axes = [axis for axis in zip(extents, strides) if axis[0] != 1]
+    is_even = all(outer == extent * inner for (_, outer), (extent, inner) in itertools.pairwise(axes))
+    return None if not is_even else axes[-1][1] if axes else 0
 
 
-def _line(x: Array, batches: tuple[int, ...]) -> Matrix | None:
-    if x is None:
-        return None
-    x, (by_batch, by_row, by_column) = _stacked(x.reshape(1, -1) if x.ndim < 2 else x, batches)
-    return x, (by_batch, by_row if x.shape[-2] > 1 else None, by_column if x.shape[-1] > 1 else None)
+class _Stack:
+    """An array as matrices along one axis of batches, or with `folds` as one tall matrix.
+
+    The stride of an axis that is broadcast is None. Where no strides can serve, the array is copied.
+    """
+
+    def __init__(self, x: Layout, batches: tuple[int, ...], folds: bool) -> None:
+        rank = len(batches) + 2
+        own = ((1,) * rank + x.shape)[-rank:]
+        strides = tuple(stride if extent > 1 else 0 for extent, stride in zip(own, ((0,) * rank + x.strides)[-rank:]))
+        (rows, columns), self.is_aligned = own[-2:], x.is_aligned
+        self._copied_shape = None
+        if folds and math.prod(own[:-1]) > 1:
+            rows, by_batch, by_row = math.prod(own[:-1]), 0, _one_stride(own[:-1], strides[:-1])
+        else:
+            by_batch, by_row = _one_stride(batches, strides[:-2]), strides[-2]
+        by_column = strides[-1]
+        if by_batch is None or by_row is None:
+            self._copied_shape, self.is_aligned = (*batches, *own[-2:]), True
+            by_batch, by_row, by_column = 0 if folds else rows * columns, columns, 1
+        self.extents = rows, columns
+        self.strides: Strides = (by_batch or None, by_row if rows > 1 else None, by_column if columns > 1 else None)
+
+    def matrix(self, x: Array) -> Matrix:
+        return arrays.contiguous(arrays.broadcast(x, self._copied_shape)) if self._copied_shape else x, self.strides
 
 
 class _Operand:
@@ -94,37 +111,37 @@ class _Operand:
     That axis must be K, unless elements have 16 bits. Any other operand is copied first.
     """
 
-    def __init__(self, matrix: Matrix, depth_axis: int) -> None:
-        self._matrix = x, (by_batch, *strides) = matrix
-        self._extents, size = x.shape[-2:], x.itemsize
+    def __init__(self, stack: _Stack, size: int, depth_axis: int) -> None:
+        self._stack, extents, (by_batch, *strides) = stack, stack.extents, stack.strides
         allowed = (depth_axis, 1 - depth_axis) if size == 2 else (depth_axis,)
-        contiguous = [axis for axis in allowed if strides[axis] == 1 or self._extents[axis] == 1]
-        self._axis = max(contiguous, key=lambda axis: self._extents[axis] > 1, default=depth_axis)
-        self.is_along_k = self._axis == depth_axis
+        contiguous = [axis for axis in allowed if strides[axis] in (1, None)]
+        self._axis = axis = max(contiguous, key=lambda axis: extents[axis] > 1, default=depth_axis)
+        self.is_along_k = axis == depth_axis
 
-        unit = (LINE_BYTES if self._extents[self._axis] * size > LINE_BYTES else 16 * size) // size
-        self._padded = max(_cdiv(self._extents[self._axis], unit), 1) * unit
-        self._pitch = strides[1 - self._axis] if self._extents[1 - self._axis] > 1 else self._padded
+        unit = LINE_BYTES // size if extents[axis] * size > LINE_BYTES else 16
+        self._padded = max(cdiv(extents[axis], unit), 1) * unit
+        self._pitch = self._padded if strides[1 - axis] is None or 0 in extents else strides[1 - axis]
         # A launch tells the kernel only of strides that are multiples of 8 or 16.
         alignment = math.gcd(self._pitch * size, (by_batch or 0) * size, LINE_BYTES)
-        is_aligned = alignment >= max(16, 8 * size) and arrays.address_of(x) % 16 == 0
+        is_aligned = stack.is_aligned and alignment >= max(16, 8 * size)
         is_forward = self._pitch > 0 and (by_batch or 0) >= 0
-        self._serves = bool(contiguous) and is_forward and is_aligned
+        self._serves = 0 in extents or (bool(contiguous) and is_aligned and is_forward)
         # The address stays out of this, or the order of a sum would change with where an array happens to lie.
-        self.alignment = alignment if self._serves else LINE_BYTES
+        self.alignment = max(alignment, 16) if self._serves else LINE_BYTES
 
-    def matrix(self, realigns: bool) -> Matrix:
-        x, (by_batch, _, _) = self._matrix
-        if 0 in self._extents or (self._serves and not (realigns and self.alignment < LINE_BYTES)):
-            return x, self._strides(by_batch, self._padded if 0 in self._extents else self._pitch)
-        count, lines = x.shape[0] if by_batch else 1, self._extents[1 - self._axis]
+    def matrix(self, x: Array, batch: int, realigns: bool) -> Matrix:
+        x, (by_batch, by_row, by_column) = self._stack.matrix(x)
+        if self._serves and not (realigns and self.alignment < LINE_BYTES):
+            return x, self._strides(by_batch, self._pitch)
+        extents, count = self._stack.extents, batch if by_batch else 1
+        lines = extents[1 - self._axis]
         strides = self._strides(by_batch and lines * self._padded, self._padded)
         copy = arrays.empty(x, (count, lines, self._padded), arrays.dtype_of(x)), strides
-        blocks = count * math.prod(_cdiv(extent, _REPACK_BLOCK) for extent in self._extents)
-        kernels.repack[(blocks,)](self._matrix, copy, *self._extents, _REPACK_BLOCK)
+        blocks = count * math.prod(cdiv(extent, _REPACK_BLOCK) for extent in extents)
+        kernels.repack[(blocks,)]((x, (by_batch, by_row or 0, by_column or 0)), copy, *extents, _REPACK_BLOCK)
         return copy
 
-    def _strides(self, by_batch: int | None, pitch: int) -> tuple[Any, Any, Any]:
+    def _strides(self, by_batch: int | None, pitch: int) -> Strides:
         return (by_batch, pitch, 1) if self._axis == 1 else (by_batch, 1, pitch)
 
 
@@ -144,35 +161,66 @@ def launches(
         found.append(Launch(kernels.partial_tiles, (plan.split_tiles, plan.parts), partial, options))
         rows = min(plan.rows, _JOINED_AT_ONCE // plan.columns)
         join = (parts, c, epilogue, m, n, plan.whole_tiles, plan.parts, plan.rows, plan.columns, rows, activation)
-        found.append(Launch(kernels.join_tiles, (plan.split_tiles, _cdiv(min(m, plan.rows), rows)), join, {}))
+        found.append(Launch(kernels.join_tiles, (plan.split_tiles, cdiv(min(m, plan.rows), rows)), join, {}))
     return found
 
 
-def matmul(
-    a: Array, b: Array, bias: Array, scale_a: Array, scale_b: Array, factor: float | None,
-    activation: str | None, out_dtype: str | None, precision: str,
-    choose: Callable[[Product, str], Plan] = model.choose,
-) -> Array:  # fmt: skip
-    shape, dtype = describe_result(a, b, bias, scale_a, scale_b, factor, activation, out_dtype, precision)
-    result = arrays.empty(a, shape, dtype)
-    if 0 in shape:
+class Recipe:
+    """How to multiply arrays of these layouts. Making one checks the arguments."""
+
+    def __init__(
+        self, a: Layout, b: Layout, bias: Layout | None, scale_a: Layout | None, scale_b: Layout | None,
+        has_factor: bool, activation: str | None, out_dtype: str | None, precision: str, device: str,
+    ) -> None:  # fmt: skip
+        factor = 1.0 if has_factor else None
+        self._shape, self._dtype = describe_result(
+            a, b, bias, scale_a, scale_b, factor, activation, out_dtype, precision
+        )
+        self._activation, self._sums = activation, "int32" if arrays.dtype_of(a) == "int8" else "float32"
+        if 0 in self._shape:
+            return
+        batches, (m, n), k, size = self._shape[:-2], self._shape[-2:], a.shape[-1], a.dtype.itemsize
+        # One tall product has fuller tiles than a batch.
+        folds = math.prod(b.shape[:-2]) == 1 and _one_stride(a.shape[:-1], a.strides[:-1]) is not None
+        batch, m = (1, m * math.prod(batches)) if folds else (math.prod(batches), m)
+        self._a, self._b = _Operand(_Stack(a, batches, folds), size, 1), _Operand(_Stack(b, batches, False), size, 0)
+        lines = (scale_a, folds), (scale_b, False), (bias, False)
+        self._lines = [x and _Stack(x, batches, is_folded) for x, is_folded in lines]
+        layout = (self._a.is_along_k, self._a.alignment, self._b.is_along_k, self._b.alignment)
+        result_bytes, is_exact = 2 if self._dtype in HALVES else 4, precision == "ieee" and size == 4
+        self.product = Product(batch, m, n, k, size, result_bytes, is_exact, *layout)
+        self.plan = model.choose(self.product, device)
+
+    def run(
+        self, a: Array, b: Array, bias: Array = None, scale_a: Array = None, scale_b: Array = None,
+        factor: float | None = None, plan: Plan | None = None,
+    ) -> Array:  # fmt: skip
+        result = arrays.empty(a, self._shape, self._dtype)
+        if 0 in self._shape:
+            return result
+        plan, (batch, m, n, *_) = plan or self.plan, self.product
+        matrices = self._a.matrix(a, batch, plan.realigns), self._b.matrix(b, batch, plan.realigns)
+        target = result, (m * n if batch > 1 else None, n, 1)
+        parts = arrays.empty(a, (plan.partial_sums,), self._sums) if plan.split_tiles else None
+        epilogue = (factor, *[line and line.matrix(x) for line, x in zip(self._lines, (scale_a, scale_b, bias))])
+        for kernel, grid, args, options in launches(
+            self.product, plan, *matrices, target, parts, epilogue, self._activation
+        ):
+            kernel[grid](*args, **options)
         return result
-    batches, (m, n), k = shape[:-2], shape[-2:], a.shape[-1]
-    if batches and math.prod(b.shape[:-2]) == 1:  # one tall product has fuller tiles than a batch
-        batches, m = (), m * math.prod(batches)
-        a, scale_a = a.reshape(m, k), None if scale_a is None else scale_a.reshape(-1, 1)
-    batch = math.prod(batches)
 
-    first, second = _Operand(_stacked(a, batches), 1), _Operand(_stacked(b, batches), 0)
-    layout = (first.is_along_k, first.alignment, second.is_along_k, second.alignment)
-    product = Product(batch, m, n, k, a.itemsize, result.itemsize, precision == "ieee" and a.itemsize == 4, *layout)
-    plan = choose(product, arrays.device_of(a))
-    left, right = first.matrix(plan.realigns), second.matrix(plan.realigns)
 
-    sums = "int32" if arrays.dtype_of(a) == "int8" else "float32"
-    parts = arrays.empty(a, (plan.partial_sums,), sums) if plan.split_tiles else None
-    epilogue = (factor, _line(scale_a, batches), _line(scale_b, batches), _line(bias, ()))
-    target = (result, (m * n if batch > 1 else None, n, 1))
-    for kernel, grid, arguments, options in launches(product, plan, left, right, target, parts, epilogue, activation):
-        kernel[grid](*arguments, **options)
-    return result
+kept_recipe = functools.lru_cache(_SHAPES_KEPT)(Recipe)
+
+
+def recipe_for(
+    a: Array, b: Array, bias: Array = None, scale_a: Array = None, scale_b: Array = None, factor: float | None = None,
+    activation: str | None = None, out_dtype: str | None = None, precision: str = "tf32",
+) -> Recipe:  # fmt: skip
+    layouts = [None if x is None else arrays.layout_of(x) for x in (a, b, bias, scale_a, scale_b)]
+    return kept_recipe(*layouts, factor is not None, activation, out_dtype, precision, arrays.device_of(a))
+
+
+def matmul(*arguments: Any) -> Array:
+    """Takes those of `recipe_for`."""
+    return recipe_for(*arguments).run(*arguments[:6])

@@ -94,19 +94,19 @@ def _matmul_grads(needed: tuple[bool, ...], grad: Array, result: Array, *inputs:
 _differentiate(matmul, _matmul_grads, lambda inputs, result: (result if inputs[6] == "relu" else None, *inputs))
 
 
-def _fake_attention(q: Array, k: Array, v: Array, causal: bool, scale: float) -> tuple[Array, Array]:
+def _fake_attention(q: Array, k: Array, v: Array, causal: bool, scale: float | None) -> tuple[Array, Array]:
     heads.check(q, k, v)
     return heads.empty_like(q), _floats(q, *q.shape[:3])
 
 
 attention = _define(
-    "attention(Tensor q, Tensor k, Tensor v, bool causal, float scale) -> (Tensor, Tensor)",
+    "attention(Tensor q, Tensor k, Tensor v, bool causal, float? scale) -> (Tensor, Tensor)",
     heads.forward,
     _fake_attention,
 )
 _attention_backward = _define(
     "attention_backward(Tensor grad, Tensor q, Tensor k, Tensor v, Tensor result, Tensor logs, bool causal, "
-    "float scale) -> (Tensor, Tensor, Tensor)",
+    "float? scale) -> (Tensor, Tensor, Tensor)",
     heads.backward,
     lambda grad, q, k, v, *_: tuple(map(heads.empty_like, (q, k, v))),
 )

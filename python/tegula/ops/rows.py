@@ -5,10 +5,10 @@ import math
 from typing import NamedTuple
 
 from tegula.ops import arrays
-from tegula.ops.arrays import FLOATS, Array, as_rows, require
+from tegula.ops.arrays import FLOATS, Array, as_rows, cdiv, require
 from tegula.ops.kernels import norm as norm_kernels
 from tegula.ops.kernels import softmax as softmax_kernels
-from tegula.sizes import cdiv, next_power_of_2
+from tegula.sizes import next_power_of_2
 
 # The widest rows that stay in registers. A gradient holds several at once, and cross-entropy reads each only once.
 _WIDEST, _WIDEST_FOR_GRADS, _STREAMED = 16384, 8192, 4096
