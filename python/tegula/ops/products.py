@@ -90,6 +90,7 @@ class _Stack:
         strides = tuple(stride if extent > 1 else 0 for extent, stride in zip(own, ((0,) * rank + x.strides)[-rank:]))
         (rows, columns), self.is_aligned = own[-2:], x.is_aligned
         self._copied_shape = None
+        by_batch: int | None
         if folds and math.prod(own[:-1]) > 1:
             rows, by_batch, by_row = math.prod(own[:-1]), 0, _one_stride(own[:-1], strides[:-1])
         else:
