@@ -59,11 +59,9 @@ class StaticLauncher:
 
     @staticmethod
     def _load_kernel(path: str, name: str, shared: int, device: int) -> tuple[Any, int, int]:
-        from tegula import sim
+        from tegula import _core, sim
 
-        caches = [
-            os.environ[variable] for variable in ("TEGULA_CACHE_DIR", "TRITON_CACHE_DIR") if variable in os.environ
-        ]
+        caches = [Path(path).parents[1], _core.cache_folder()]
         twins = (Path(file) for cache in caches for file in glob.glob(f"{cache}/{name[:64]}-*/*.cubin"))
         twin = next(file for file in twins if file.read_bytes() == Path(path).read_bytes())
         return functools.partial(sim.Module(twin.with_suffix(".ptx").read_text()).run, entry=name), 32, 0

@@ -75,6 +75,7 @@ def test_generated_kernels_become_cubins_that_pytorchs_launcher_can_call(compile
     with config.patch(use_static_triton_launcher=False):
         sent, _ = compile_tasks._worker_compile_triton(lambda: getattr(module(), first.name), {}, {})
     received = pickle.loads(pickle.dumps(sent))
+    received.restore_after_unpickle(received.prepare_for_pickle())  # as it does again for its cache
     received.precompile()
     assert received.launchers[0].n_regs == first.n_regs
 

@@ -143,7 +143,7 @@ class JITFunction(DeviceFunction, KernelInterface):
 
     @functools.cached_property
     def __globals__(self) -> dict[str, Any]:
-        return self.fn.__globals__
+        return getattr(self.fn, "__globals__", {})  # PyTorch takes `fn` away from a copy
 
     @property
     def signature(self) -> Any:
