@@ -153,7 +153,7 @@ class Instrumenter {
     counters_.push_back({access.hasAny(Writes) ? Counter::Kind::Written : Counter::Kind::Read});
     Builder builder = Builder::before(access);
     Value* pointers = pointerOf(access);
-    Value* mask = access.is(Opcode::AtomicCas) ? nullptr : access.optionalOperand(access.is(Opcode::Load) ? 1 : 2);
+    Value* mask = access.optionalOperand(access.is(Opcode::Load) ? 1 : access.is(Opcode::AtomicCas) ? 3 : 2);
     const Type wide = pointers->type.withDType(DType::I64);
     const auto masked = [&](Value* x, int64_t other) {
       return mask && !unknowns_.has(mask) ? builder.select(mask, x, builder.constant(wide, other)) : x;

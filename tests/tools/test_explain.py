@@ -97,8 +97,8 @@ def test_a_product_shows_its_instruction_pipeline_and_resources(target, instruct
 
 @tegula.jit
 def masked(X, n):
-    i = tl.arange(0, 1024)
-    tl.store(X + i, 0.0, i < n)
+    i = tl.arange(0, 64)
+    tl.store(X + i[:, None] * 80 + i[None, :], 0.0, i[None, :] < n)
 
 
 @tegula.jit

@@ -87,6 +87,9 @@ def _obstacle(access: Op, pointers: Value) -> tuple[str, str] | None:
 
 
 def _plain_access(program: Program, access: Op) -> Iterator[Remark]:
+    if access.attrs.get("part", 0) < 0:
+        yield Remark(access.line, f"{_VERBS[access.name]} the row's unaligned ends one element at a time")
+        return
     pointers = _pointers(access)
     text = f"{_VERBS[access.name]} {pointers}, {access.attrs['width'] * pointers.bytes} bytes an instruction"
     text += ", by cp.async" * (access.name == "copy_async")
