@@ -22,6 +22,7 @@ from tests.tools.commands import ROOT, tegula_command
 
 MATMUL = runpy.run_path(str(ROOT / "examples/demo.py"))["matmul"]
 ALIGNED = "*bf16:16, *bf16:16, *bf16:16, i32:16, i32:16, i32:16, BM=128, BN=128, BK=64"
+EIGHTS = ALIGNED.replace("i32:16", "i32:8")  # its blocks run in pairs
 ANY = "*bf16, *bf16, *bf16, i32, i32, i32, BM=32, BN=32, BK=32"
 STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic", "-isystem", cuda_headers()]
 MAP_BYTES, INVALID_VALUE, NO_BINARY_FOR_GPU = 128, 1, 209
@@ -83,7 +84,7 @@ def loaded(library, name):
 @pytest.fixture(scope="module")
 def matmul(tmp_path_factory):
     folder = tmp_path_factory.mktemp("matmul")
-    signatures, grid = ["-s", ALIGNED, "-s", ANY], "cdiv(M, BM), cdiv(N, BN)"
+    signatures, grid = ["-s", ALIGNED, "-s", EIGHTS, "-s", ANY], "cdiv(M, BM), cdiv(N, BN)"
     tegula_command(
         "compile", "examples/demo.py:matmul", *signatures, "--export", "--grid", grid, "-o", folder, cwd=ROOT
     )
@@ -110,7 +111,7 @@ def simulated_map(encoded):
     return _core.encode_tensor_map({2: 1, 4: 2}[element_bytes], base, extents, strides, box, swizzle, False)
 
 
-@pytest.mark.parametrize(("m", "n", "k", "maps"), [(272, 144, 208, 3), (33, 50, 17, 0)])
+@pytest.mark.parametrize(("m", "n", "k", "maps"), [(272, 144, 208, 3), (264, 72, 136, 3), (33, 50, 17, 0)])
 def test_the_c_program_gets_the_right_product(matmul, on_launch, m, n, k, maps):
     def simulate(module, parameters, launch):
         counts = {"A": m * k, "B": k * n, "C": m * n}
@@ -124,7 +125,7 @@ def test_the_c_program_gets_the_right_product(matmul, on_launch, m, n, k, maps):
         seen.append(sum(len(each) == MAP_BYTES for each in parameters))
 
     seen = []
-    on_launch(programs_of(MATMUL, ALIGNED, ANY), simulate)
+    on_launch(programs_of(MATMUL, ALIGNED, EIGHTS, ANY), simulate)
     words = [str(word).encode() for word in ("matmul", m, n, k, 0)]
     assert matmul.library.main(len(words), (ctypes.c_char_p * len(words))(*words)) == 0 and seen == [maps]
 
@@ -143,20 +144,21 @@ def test_c_and_python_give_the_driver_the_same_launches(matmul, on_launch):
         launches.append((module, parameters, tuple(launch.grid), tuple(launch.block), launch.shared))
 
     launches, variants, rng = [], set(), random.Random(0)
-    on_launch(programs_of(MATMUL, ALIGNED), record)
+    on_launch(programs_of(MATMUL, ALIGNED, EIGHTS), record)
     kernel, _ = loaded(matmul.library, "matmul")
     matmul.library.matmul_variant.restype = ctypes.c_char_p
     for _ in range(200):
-        m, n, k = (16 * rng.randint(1, 2 ** rng.randint(0, bits)) for bits in (24, 18, 20))
-        k = rng.choice([k] * 8 + [0, -k])
+        signature = rng.randrange(2)
+        m, n, k = (16 * rng.randint(1, 2 ** rng.randint(0, bits)) - 8 * signature for bits in (24, 18, 20))
+        k = rng.choice([k] * 8 + [8 * signature, -k])
         addresses = [16 * rng.randint(1, 2**40) for _ in range(3)]
         words = [*map(ctypes.c_uint64, addresses), m, n, k]
         assert matmul.library.matmul_launch(kernel, None, *words) == 0
         compiled = MATMUL[tegula.cdiv(m, 128), tegula.cdiv(n, 128)](*map(OnGpu, addresses), m, n, k, 128, 128, 64)
         assert launches[-2] == launches[-1]
         variants.add(matmul.library.matmul_variant(kernel, *words).decode())
-        assert matmul.library.matmul_variant(kernel, *words).decode() == f"sm_90/0/{compiled.last_variant}"
-    assert len(launches) == 400 and len(variants) >= 2
+        assert matmul.library.matmul_variant(kernel, *words).decode() == f"sm_90/{signature}/{compiled.last_variant}"
+    assert len(launches) == 400 and len(variants) >= 4
 
 
 @tegula.jit
