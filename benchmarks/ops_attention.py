@@ -24,7 +24,7 @@ def measure(shape: tuple[int, int, int, int], causal: bool, small: bool) -> harn
     q, k, v, grad = torch.randn(4, batch, count, length, size, device="cpu" if small else "cuda").half()
     forward = partial(heads.forward, q, k, v, causal, size**-0.5)
     schedules = {
-        "plain": partial(forward, in_pairs=False, skip_passes=("load-by-tma", "store-by-tma")),
+        "plain": partial(forward, in_pairs=False, skip_passes=("load-by-tma", "load-by-producer", "store-by-tma")),
         "specialized": partial(forward, in_pairs=False, skip_passes=() if causal else ("order-programs",)),
         "persistent": partial(forward, in_pairs=True),
     }

@@ -262,6 +262,51 @@ def varlen_attention(
 
 
 @triton.jit
+def routed_matmul(
+    X, W, Out, Tokens, Experts, tokens, N, K, BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr
+):
+    """A mixture of experts. Each block of `Tokens` lists rows that go to one expert, and is padded with `tokens`."""
+    block, columns = tl.program_id(1), tl.program_id(0) * BLOCK_N + tl.arange(0, BLOCK_N)
+    rows = tl.load(Tokens + block * BLOCK_M + tl.arange(0, BLOCK_M))
+    is_token = (rows < tokens)[:, None]
+    depths = tl.arange(0, BLOCK_K)
+    x_at = X + rows[:, None] * K + depths[None, :]
+    w_at = W + tl.load(Experts + block).to(tl.int64) * N * K + columns[None, :] * K + depths[:, None]
+    acc = tl.zeros((BLOCK_M, BLOCK_N), tl.float32)
+    for done in range(0, K, BLOCK_K):
+        x = tl.load(x_at, is_token & (depths[None, :] < K - done), 0.0)
+        acc = tl.dot(x, tl.load(w_at, (depths[:, None] < K - done) & (columns[None, :] < N), 0.0), acc)
+        x_at += BLOCK_K
+        w_at += BLOCK_K
+    tl.store(Out + rows[:, None] * N + columns[None, :], acc, is_token & (columns[None, :] < N))
+
+
+@triton.jit
+def paged_attention(
+    Q, K, V, Out, Pages, queries, keys, table_width, sm_scale,
+    D: tl.constexpr, PAGE: tl.constexpr, BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr,
+):  # fmt: skip
+    """Each sequence finds its keys and values in pages of a shared cache, through its row of a table."""
+    seq, d = tl.program_id(1), tl.arange(0, D)[None, :]
+    m = tl.program_id(0) * BLOCK_M + tl.arange(0, BLOCK_M)[:, None]
+    own = (seq * queries + m) * D + d
+    q = tl.load(Q + own, m < queries, 0.0)
+    top = tl.full((BLOCK_M,), float("-inf"), tl.float32)
+    total = tl.zeros((BLOCK_M,), tl.float32)
+    acc = tl.zeros((BLOCK_M, D), tl.float32)
+    for start in range(0, keys, BLOCK_N):
+        n = start + tl.arange(0, BLOCK_N)
+        page = tl.load(Pages + seq * table_width + n // PAGE, n < keys, 0)
+        at, is_key = (page * PAGE + n % PAGE)[:, None] * D + d, (n < keys)[:, None]
+        scores = tl.where(is_key.T, tl.dot(q, tl.load(K + at, is_key, 0.0).T) * sm_scale, float("-inf"))
+        new_top = tl.maximum(top, tl.max(scores, 1))
+        p, shrink = tl.exp(scores - new_top[:, None]), tl.exp(top - new_top)
+        acc = tl.dot(p.to(q.dtype), tl.load(V + at, is_key, 0.0), acc * shrink[:, None])
+        top, total = new_top, total * shrink + tl.sum(p, 1)
+    tl.store(Out + own, acc / total[:, None], m < queries)
+
+
+@triton.jit
 def padded_attention(
     Q, K, V, Out, Lse, length, scale, D: tl.constexpr, PADDED: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr
 ):

@@ -121,6 +121,36 @@ def varlen_attention(lengths: list[int], heads: int, dim: int) -> Workload:
     )
 
 
+def routed_matmul(tokens: int, experts: int, n: int, k: int, block: int = 128) -> Workload:
+    x, w, out = random(tokens, k), random(experts, n, k), random(tokens, n)
+    groups = torch.randperm(tokens, device="cuda").int().tensor_split(experts)
+    padded = [F.pad(rows, (0, -len(rows) % block), value=tokens) for rows in groups]
+    listed = torch.cat(padded)
+    owners = torch.tensor([e for e, rows in enumerate(padded) for _ in range(len(rows) // block)]).int().cuda()
+    expected = torch.empty(tokens, n, device="cuda")
+    for rows, weights in zip(groups, w):
+        expected[rows] = x[rows].float() @ weights.float().T
+
+    def launch(**c: Any) -> None:
+        kernels.routed_matmul[(triton.cdiv(n, c["BLOCK_N"]), len(owners))](x, w, out, listed, owners, tokens, n, k, **c)
+
+    return Workload(launch, PRODUCT, out, expected, 5e-3, None, flops=2 * tokens * n * k)
+
+
+def paged_attention(sequences: int, queries: int, keys: int, dim: int, page: int = 16) -> Workload:
+    q, out = random(sequences, queries, dim), random(sequences, queries, dim)
+    k, v = (random(sequences * keys // page, page, dim) for _ in range(2))
+    table = torch.randperm(len(k), device="cuda").int().view(sequences, -1)
+
+    def launch(**c: Any) -> None:
+        kernels.paged_attention[(triton.cdiv(queries, c["BLOCK_M"]), sequences)](
+            q, k, v, out, table, queries, keys, table.shape[1], dim**-0.5, dim, page, **c
+        )
+
+    expected = F.scaled_dot_product_attention(*(t.flatten(1, -2)[None].float() for t in (q, k[table], v[table])))[0]
+    return Workload(launch, ATTENTION, out, expected, 5e-3, None, flops=4 * sequences * queries * keys * dim)
+
+
 def odd_attention(dim: int) -> Workload:
     """Each compiler gets the plainest kernel that it takes: `arange(0, dim)`, or a padded one with masks."""
     workload = workloads.attention(dim, False)
@@ -147,6 +177,8 @@ ROWS: dict[str, Callable[[], Workload]] = {
     "other/int4-16": partial(int4_matmul, 16, 8192, 8192, INT4_DECODE),
     "other/attn-gqa-ragged": partial(grouped_query_attention, 2, 32, 8, 3001, 128),
     "other/attn-varlen": partial(varlen_attention, [2048, 953, 2999, 17, 4096, 345, 1655, 3271], 16, 128),
+    "other/routed": partial(routed_matmul, 8000, 8, 4096, 2048),
+    "other/attn-paged": partial(paged_attention, 32, 2048, 4000, 128),
     "other/attn-d96": partial(odd_attention, 96),
     "other/attn-d80": partial(odd_attention, 80),
 }

@@ -2,6 +2,18 @@
 
 namespace tegula {
 
+std::optional<int64_t> constantTrips(const Op& loop) {
+  int64_t bounds[3];
+  for (int i = 0; i < 3; ++i) {
+    const std::optional<int64_t> bound = constantInteger(loop.operand(i));
+    if (!bound || *bound != int32_t(*bound)) return std::nullopt;
+    bounds[i] = loop.intAttr("down") != 0 ? -*bound : *bound;
+  }
+  const auto [start, stop, step] = bounds;
+  if (step <= 0) return std::nullopt;
+  return stop > start ? (stop - start + step - 1) / step : 0;
+}
+
 Values Carried::arguments() const {
   Values arguments;
   for (const Block* region : loop.regions()) arguments.push_back(region->argument(argumentIndex()));

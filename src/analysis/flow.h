@@ -7,6 +7,9 @@ namespace tegula {
 
 inline bool isLoop(const Op& op) { return op.is(Opcode::For) || op.is(Opcode::While); }
 
+// How often a `for` runs, if its bounds are constants.
+std::optional<int64_t> constantTrips(const Op& loop);
+
 // One value that a loop carries, by the index of its result.
 struct Carried {
   Op& loop;

@@ -73,10 +73,12 @@ constexpr Pass kGpuPasses[] = {
     {"guard-signs",      onPlan<guardSigns>,          Need::Guarded},
     {"fit-warps",        onSchedule<fitWarps>},
     {"load-by-tma",      onSchedule<loadByTma>,       Need::Guarded},
+    {"load-by-producer", onSchedule<loadByProducer>,  Need::Guarded},
     {"store-by-tma",     onSchedule<storeByTma>,      Need::Guarded},
     {"align-rows",       onSchedule<alignRows>},
     {"load-read-only",   onSchedule<loadReadOnly>,    Need::Guarded},
     {"stage-operands",   onSchedule<stageOperands>,   Need::Required},
+    {"flush-weights",    onSchedule<flushWeights>},
     {"defer-sums",       onSchedule<deferSums>},
     {"order-programs",   onSchedule<orderPrograms>,   Need::Guarded},
     {"specialize-warps", onSchedule<specializeWarps>, Need::Required},
@@ -93,6 +95,7 @@ constexpr Pass kGpuPasses[] = {
     {"allocate-shared",  onSchedule<allocateShared>,  Need::Required},  // a buffer lives until its last dot's wait
     {"insert-barriers",  onSchedule<insertBarriers>,  Need::Required},  // needs the buffers' offsets
     {"take-turns",       onSchedule<takeTurns>},
+    {"delay-stores",     onSchedule<delayStores>},
     {"pair-blocks",      onSchedule<pairBlocks>},
     {"divide-registers", onSchedule<divideRegisters>, Need::Required},
     {"merge-bounds",     onFunction<mergeBounds>},
@@ -169,7 +172,7 @@ Attempt bestSchedule(const Function& tile, const Target& target, CompileOptions 
   if (attempt.sharedBytes() > limit) {
     const bool hadMaps = !attempt.schedule->plan.maps.empty();
     // A producer's buffers live as long as the kernel, while those of cp.async make room for the epilogue.
-    options.skipped.insert(options.skipped.end(), {"load-by-tma", "store-by-tma"});
+    options.skipped.insert(options.skipped.end(), {"load-by-tma", "load-by-producer", "store-by-tma"});
     attempt = scheduleWithin(limit, kMostStages, 1, tile, target, options);
     if (hadMaps) attempt.schedule->note(tile.body().yield(), "no TMA: its buffers would not fit in shared memory");
   }

@@ -9,25 +9,34 @@ namespace tegula::ptx {
 
 namespace {
 
-int computingThreads(const Function& function, const LaunchPlan& plan) {
-  const Op* last = function.body().yield().previous();
-  return last && last->is(Opcode::Roles) ? int(last->listAttr("warps")[0]) * kWarpSize : plan.threads;
+// What is known of the first role's numbers does not hold in the others, so they have registers of their own.
+Reg countedFrom(Writer& ptx, Reg inBlock, int first, int count) {
+  return ptx.knowing(first == 0 ? inBlock : ptx.pure(Width::B32, "sub.s32 $d, $0, $1;", inBlock, first), count - 1);
 }
 
 }  // namespace
 
-// A producer computes nothing from its place in the block, so what is known of that holds for the others only.
 Emitter::Emitter(const Function& function, const Target& target, const LaunchPlan& plan)
     : target(target),
       plan(plan),
-      threads(computingThreads(function, plan)),
+      threads(plan.threads),
       failsWithoutCall(std::ranges::any_of(
           function.walk(), [](const Op* op) { return op->is(Opcode::DotAsync) || op->hasAttr("checked"); })),
-      tiles_(function.valueCount()),
-      scalarLayout_(distributed(Bases(log2Ceil(kWarpSize)), Bases(log2Ceil(threads / kWarpSize)), 0)) {
+      tiles_(function.valueCount()) {
   ptx.loc = function.loc;
-  const Reg warp = ptx.pure(Width::B32, "shr.u32 $d, $0, 5;", threadId());
-  warpId_ = ptx.knowing(shuffle("idx", warp, word(0)), threads / kWarpSize - 1);
+  const Reg warp = ptx.pure(Width::B32, "shr.u32 $d, $0, 5;", ptx.pure(Width::B32, "mov.u32 $d, %tid.x;"));
+  warpInBlock_ = shuffle("idx", warp, word(0));
+  // Before the roles, the threads that compute stand for all.
+  const Op* last = function.body().yield().previous();
+  enterRole(0, last && last->is(Opcode::Roles) ? int(last->listAttr("warps")[0]) : threads / kWarpSize, 0);
+}
+
+void Emitter::enterRole(int firstWarp, int warps, int barrierId) {
+  firstWarp_ = firstWarp;
+  barrierId_ = barrierId;
+  threads = warps * kWarpSize;
+  scalarLayout_ = distributed(Bases(log2Ceil(kWarpSize)), Bases(log2Ceil(warps)), 0);
+  warpId_ = countedFrom(ptx, warpInBlock_, firstWarp, warps);
 }
 
 std::vector<Tile> Emitter::emitBlock(const Block& block) {
@@ -55,7 +64,9 @@ void Emitter::declare(const std::string& declaration) {
   if (std::ranges::count(declarations, declaration) == 0) declarations.push_back(declaration);
 }
 
-Reg Emitter::threadId() { return ptx.knowing(ptx.pure(Width::B32, "mov.u32 $d, %tid.x;"), threads - 1); }
+Reg Emitter::threadId() {
+  return countedFrom(ptx, ptx.pure(Width::B32, "mov.u32 $d, %tid.x;"), firstWarp_ * kWarpSize, threads);
+}
 
 Reg Emitter::elect(bool afterAllLanes) {
   if (afterAllLanes) ptx.effect("bar.warp.sync -1;");

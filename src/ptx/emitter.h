@@ -21,9 +21,8 @@ class Emitter {
 
   const Target& target;
   const LaunchPlan& plan;
-  const int threads;  // that compute: without a producer
+  int threads;  // of the role that is being emitted
   const bool failsWithoutCall;
-  bool isSpecialized = false;
   Writer ptx;
   Packer packer{ptx};
   std::vector<std::string> declarations;             // before the entry
@@ -44,10 +43,14 @@ class Emitter {
   Regs call(const Block& region, const Regs& arguments);
 
   void declare(const std::string& declaration);
-  void barrier() { ptx.effect(isSpecialized ? "bar.sync 1, $0;" : "bar.sync 0;", threads); }
+  void barrier() { ptx.effect(barrierId_ == 0 ? "bar.sync 0;" : "bar.sync $0, $1;", barrierId_, threads); }
+
+  // From here on, the block is these warps, which have a barrier of their own.
+  void enterRole(int firstWarp, int warps, int barrierId);
 
   Reg threadId();
   Reg warpId() const { return warpId_; }
+  Reg warpInBlock() const { return warpInBlock_; }
   // True in one lane of the warp, the same each time. It may first wait for the other lanes' accesses to memory.
   Reg elect(bool afterAllLanes = false);
   // The XOR of the bases that the bits of the thread's number choose.
@@ -70,7 +73,8 @@ class Emitter {
 
   std::vector<Tile> tiles_;  // by value id
   Layout scalarLayout_;
-  Reg warpId_;
+  Reg warpInBlock_, warpId_;
+  int firstWarp_ = 0, barrierId_ = 0;
 };
 
 // The index of the first element of each group of a thread's registers, where a group spans the bits `within`.

@@ -11,7 +11,7 @@ namespace {
 
 constexpr int kSlotBytes = 16;
 constexpr int kEmptyOffset = 8;
-constexpr int kFirstTurnBarrier = 2;  // 0 is the block's, and 1 the consumers'
+constexpr int kConsumersBarrier = 1, kFirstTurnBarrier = 2, kProducerBarrier = 4;  // 0 is the block's
 
 // The variables of a ring, of which each role has its own: where its next wait is, and how many slots it holds.
 enum Cursor { kSlot, kPhase, kHeld, kCursorCount };
@@ -61,6 +61,9 @@ class Ring {
   const Regs cursors_;
 };
 
+// Only one warp of a producer is at work, unless it copies by cp.async.
+int producingWarps(const Op& roles) { return roles.hasAttr("copied") ? int(roles.listAttr("warps")[1]) : 1; }
+
 // One thread does it all, under one branch: ptxas would give each guarded instruction its own.
 void initializeRings(Emitter& e, const Op& roles) {
   const std::string done = e.ptx.newLabel();
@@ -69,7 +72,8 @@ void initializeRings(Emitter& e, const Op& roles) {
   for (const Op* ring = roles.block()->first(); ring != &roles; ring = ring->next()) {
     for (int64_t slot = 0; ring->is(Opcode::Ring) && slot < ring->type().slots; ++slot) {
       const Reg full = e.scalar(ring->result()).plus(slot * kSlotBytes);
-      e.ptx.effect("mbarrier.init.shared::cta.b64 $0, 1;", address(full));
+      e.ptx.effect("mbarrier.init.shared::cta.b64 $0, $1;", address(full),
+                   producingWarps(roles) * (ring->hasAttr("copied") ? 1 + kWarpSize : 1));
       e.ptx.effect("mbarrier.init.shared::cta.b64 $0, $1;", address(full.plus(kEmptyOffset)),
                    e.threads / kWarpSize * (ring->hasAttr("paired") ? 2 : 1));
     }
@@ -92,6 +96,10 @@ bool crossesRoles(const Op& op) { return op.operand(0)->definedBy(Opcode::Ring) 
 
 }  // namespace
 
+Reg isFirstWarp(Emitter& e) {
+  return e.threads == kWarpSize ? truth(true) : compare(e.ptx, "eq", false, e.warpId(), word(0));
+}
+
 Reg fullBarrier(Emitter& e, const Value* ring) { return Ring(e, ring).nextFull(); }
 
 void emitRing(Emitter& e, const Op& op) {
@@ -105,16 +113,18 @@ void emitRingAcquire(Emitter& e, const Op& op) {
   if (!crossesRoles(op)) return;  // the barrier derived from it does the work
   const Ring ring(e, op.operand(0));
   e.bind(op.result(), {ring.waitFor(ring.empty(ring.get(kSlot)), bitXor(e.ptx, ring.get(kPhase), word(1)))});
-  int64_t bytes = 0;
-  for (const Value* buffer : std::span(op.operands()).subspan(1))
-    bytes += buffer->type.size() * buffer->type.elementBytes();
+  // Every warp arrives, so that none can fall a whole lap behind.
+  const Reg bytes = select(e.ptx, isFirstWarp(e), word(op.operand(0)->def()->intAttr("bytes")), word(0));
   e.ptx.effect("$0mbarrier.arrive.expect_tx.shared::cta.b64 _, $1, $2;", guard(e.elect()), address(ring.nextFull()),
-               bytes);
+               number(bytes));
 }
 
 void emitRingPublish(Emitter& e, const Op& op) {
   if (!crossesRoles(op)) return e.ptx.effect("cp.async.commit_group;");
-  Ring(e, op.operand(0)).advance();
+  const Ring ring(e, op.operand(0));
+  if (op.operand(0)->def()->hasAttr("copied"))
+    e.ptx.effect("cp.async.mbarrier.arrive.noinc.shared::cta.b64 $0;", address(ring.nextFull()));
+  ring.advance();
 }
 
 void emitRingWait(Emitter& e, const Op& op) {
@@ -147,10 +157,10 @@ void emitRoles(Emitter& e, const Op& op) {
   initializeRings(e, op);
   e.barrier();
   meetOtherBlock(e);
-  e.isSpecialized = true;
-  e.ptx.effect("$0bra.uni $1;", guard(compare(e.ptx, "le", false, word(consumers), e.warpId())), producer);
+  e.ptx.effect("$0bra.uni $1;", guard(compare(e.ptx, "le", false, word(consumers), e.warpInBlock())), producer);
 
   e.ptx.openScope();
+  e.enterRole(0, consumers, kConsumersBarrier);
   if (!registers.empty()) e.ptx.effect("setmaxnreg.inc.sync.aligned.u32 $0;", registers[0]);
   e.emitBlock(op.region(0));
   e.ptx.effect("bra.uni $0;", end);
@@ -158,11 +168,12 @@ void emitRoles(Emitter& e, const Op& op) {
 
   e.ptx.effect("$0:", producer);
   e.ptx.openScope();
-  if (!registers.empty()) {
-    e.ptx.effect("setmaxnreg.dec.sync.aligned.u32 $0;", registers[1]);
-    e.ptx.effect("$0bra.uni $1;", guard(compare(e.ptx, "ne", false, e.warpId(), word(consumers))), end);
-  }
+  if (!registers.empty()) e.ptx.effect("setmaxnreg.dec.sync.aligned.u32 $0;", registers[1]);
+  if (producingWarps(op) < op.listAttr("warps")[1])
+    e.ptx.effect("$0bra.uni $1;", guard(compare(e.ptx, "ne", false, e.warpInBlock(), word(consumers))), end);
+  e.enterRole(consumers, producingWarps(op), kProducerBarrier);
   e.emitBlock(op.region(1));
+  if (op.hasAttr("copied")) e.ptx.effect("cp.async.wait_all;");
   e.ptx.closeScope();
   e.ptx.effect("$0:", end);
   meetOtherBlock(e);  // which may still arrive at this one's barriers

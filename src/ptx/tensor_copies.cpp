@@ -55,7 +55,7 @@ void emitCopyIn(Emitter& e, const Op& op) {
   const Type& slot = op.operand(1)->type;
   const Bases offsets = byteOffsets(*slot.layout, slot.elementBytes());
   const Bases boxes = bitsOf(uint32_t(slot.size() - 1) & ~indexMaskOf(boxOf(e, op, slot.shape), slot.shape));
-  const Reg barrier = fullBarrier(e, op.operand(2)), isElected = e.elect();
+  const Reg barrier = fullBarrier(e, op.operand(2)), isElected = bitAnd(e.ptx, e.elect(), isFirstWarp(e));
   const bool multicasts = op.hasAttr("multicast");
   const std::string pattern = format(
       "$$0cp.async.bulk.tensor.$$1d.shared::cluster.global.mbarrier::complete_tx::bytes$0 $$2, [$$3, $$4], $$5$1;",
@@ -88,11 +88,14 @@ void emitCopyOut(Emitter& e, const Op& op) {
   const Layout staged = elementCount(*box) == (*box)[axis] ? rowMajor(*box) : swizzled(*box, axis, type.elementBytes());
   const bool reduces = op.hasAttr("kind");
 
-  for (int64_t sent = 0; const uint32_t start : groupStarts(layout, within)) {
+  const Bases starts = groupStarts(layout, within);
+  for (int64_t sent = 0; sent < std::ssize(starts); ++sent) {
+    if (op.hasAttr("part") && op.intAttr("part") != sent) continue;
+    const uint32_t start = starts[sent];
     // An earlier store may have gone to the same place, so that must have landed, not just been read.
     if (sent != 1) e.ptx.effect(sent == 0 ? "cp.async.bulk.wait_group 0;" : "cp.async.bulk.wait_group.read 1;");
     if (sent != 1) e.ptx.effect("bar.warp.sync -1;");
-    const Reg buffer = staging.plus(sent++ % 2 * kWarpBoxBytes);
+    const Reg buffer = staging.plus(sent % 2 * kWarpBoxBytes);
     SharedTile(e, buffer, staged, ofWarp, heldAs(type), e.sharedWrite())
         .write(groupAt(e[op.operand(2)], layout, start, within));
     e.ptx.effect("fence.proxy.async.shared::cta;");

@@ -164,7 +164,8 @@ Variant Kernel::choose(Grid grid, const Arguments& arguments, std::vector<Tensor
   maps.resize(fast.maps.size());
   if (fast.evaluate(arguments.words(), grid, maps)) return Variant::Fast;
   maps.clear();
-  const bool isEnough = !fast.maps.empty() && planOf(Variant::WithoutMaps).guardsHold(arguments.words(), grid);
+  const bool hasProducer = !fast.maps.empty() || fast.residentBlocks > 0;
+  const bool isEnough = hasProducer && planOf(Variant::WithoutMaps).guardsHold(arguments.words(), grid);
   return isEnough ? Variant::WithoutMaps : Variant::Plain;
 }
 
@@ -274,7 +275,8 @@ Stages& Kernel::stages(Variant variant) {
   if (!slot) {
     CompileOptions options = options_;
     options.plain |= variant == Variant::Plain;
-    if (variant == Variant::WithoutMaps) options.skipped.insert(options.skipped.end(), {"load-by-tma", "store-by-tma"});
+    if (variant == Variant::WithoutMaps)
+      options.skipped.insert(options.skipped.end(), {"load-by-tma", "load-by-producer", "store-by-tma"});
     const auto unedited = [&] { return lowerForGpu(source_->optimized(options), executor_.target(), options).sched; };
     slot = std::make_unique<Stages>(*source_, options, executor_.target(),
                                     edits_ ? edits_->editedProgram(toText(variant), unedited) : std::nullopt);

@@ -69,7 +69,9 @@ std::vector<Lifetime> findLifetimes(const Function& function, const Schedule& sc
       buffers[op->result()] = lifetimes.size();
       lifetimes.push_back(
           {op, bytes, std::clamp(bytes / op->type().slots, kLeastAlignment, kSwizzleAlignment), now, now});
-    } else if (const int64_t bytes = scratchBytes(*op, schedule)) {
+    } else if (const int64_t bytes = scratchBytes(*op, schedule); bytes > 0 && isInProducer(*op)) {
+      lifetimes.push_back({op, bytes, kLeastAlignment, 0, int(ops.size())});  // the consumers may be anywhere
+    } else if (bytes > 0) {
       // Small exchanges in a row take turns between two places, which spares each a barrier.
       if (bytes <= kSmallScratchBytes) {
         if (lastSmallScratch) lifetimes[*lastSmallScratch].last = now;

@@ -69,6 +69,7 @@ class Assigner {
     const std::vector<Op*> ops = function_.walk();
     severalDots_ = std::ranges::count_if(ops, [](const Op* op) { return isDot(*op); }) > 1;
     for (Op* op : ops) {
+      if (isInProducer(*op)) numWarps_ = kWarpsPerGroup;  // its ops come last
       if (op->results().empty() || !recomputation_.isRecomputed(op->result())) describe(*op);
     }
     problem_.solve();
@@ -219,7 +220,7 @@ class Assigner {
 
   Function& function_;
   const Target& target_;
-  const int numWarps_;
+  int numWarps_;
   const Alignment alignment_;
   Recomputation recomputation_;
   LayoutProblem problem_;

@@ -7,11 +7,11 @@
 #include <functional>
 
 #include "analysis/dead_code.h"
-#include "analysis/effects.h"
 #include "layout/hardware.h"
 #include "schedule/global_access.h"
 #include "schedule/passes.h"
 #include "schedule/queries.h"
+#include "schedule/run_ahead.h"
 #include "schedule/windows.h"
 
 namespace tegula {
@@ -21,30 +21,9 @@ constexpr int64_t kLeastTileBytes = 128;  // TMA's alignment in shared memory
 constexpr int64_t kLeastRowBytes = 16;
 constexpr int64_t kLeastRows = 8;  // of a swizzle
 
-bool feedsDot(const Value* tile) {
-  return std::ranges::any_of(tile->users(), [&](const Op* user) {
-    return user->is(Opcode::Permute) ? feedsDot(user->result()) : user->is(Opcode::Dot) && user->operand(2) != tile;
-  });
-}
-
 bool has(const std::vector<Op*>& ops, Opcode opcode) { return std::ranges::count(ops, opcode, &Op::opcode) != 0; }
 
-bool isInDotLoop(const Op& op) {
-  const Op* loop = op.parent();
-  return loop && isInnermostFor(*loop) && has(op.block()->walk(), Opcode::Dot);
-}
-
 bool isDescriptors(const Op* access) { return access->hasAttr("descriptor"); }
-
-// Whether the load has always arrived when `write` starts, and never runs again after it.
-bool feeds(const Op& load, const Op& write) {
-  const bool takesTile = write.is(Opcode::Store) || write.is(Opcode::Atomic);
-  return takesTile && !shareLoop(load, write) && std::ranges::count(dependenciesOf({write.operand(1)}), &load) != 0;
-}
-
-bool loopEndsBefore(const Op& load, const Op& later) {
-  return loopAround(load) && !shareLoop(load, later) && precedes(load, later);
-}
 
 class WindowChooser {
  public:
@@ -53,40 +32,36 @@ class WindowChooser {
         schedule_(schedule),
         ops_(function.walk()),
         alignment_(function),
-        roots_(function),
+        ahead_(function, schedule),
         finder_(function, schedule.plan) {}
 
   void chooseLoads() {
-    const bool hasRoomForProducer = (schedule_.numWarps + kWarpsPerGroup) * kWarpSize <= kMaxThreadsPerBlock;
     std::vector<Op*> loads;
     for (Op* op : ops_) {
       if (!op->is(Opcode::Load) || !op->type().isTile()) continue;
       if (!isDescriptors(op) && !isInDotLoop(*op) && !feedsDot(op->result())) continue;
-      if (accepts(*op, hasRoomForProducer ? loadObstacle(*op) : "the block has no room for the warps that would load"))
-        loads.push_back(op);
+      if (accepts(*op, loadObstacle(*op))) loads.push_back(op);
     }
-    const auto runsAhead = [&](const Op* load) {
-      return isInDotLoop(*load) && schedule_.stagesOf(*load->parent()) > 1;
-    };
-    if (std::ranges::none_of(loads, runsAhead)) std::erase_if(loads, std::not_fn(isDescriptors));
+    if (std::ranges::none_of(loads, [&](const Op* load) { return ahead_.pays(*load); }))
+      std::erase_if(loads, std::not_fn(isDescriptors));
     convert(loads);
   }
 
   void chooseStores() {
-    const bool loadsByTma = !schedule_.plan.maps.empty(), hasDots = has(ops_, Opcode::Dot);
+    const bool isSpecialized = hasProducer(function_), hasDots = has(ops_, Opcode::Dot);
     std::vector<Op*> stores;
     for (Op* op : ops_) {
       if ((!op->is(Opcode::Store) && !op->is(Opcode::Atomic)) || !op->operand(0)->type.isTile()) continue;
       const bool gains = op->is(Opcode::Atomic) || (hasDots && isLargeMatrix(*op));
-      if ((isDescriptors(op) || (loadsByTma && gains)) && accepts(*op, sizeObstacle(*op))) stores.push_back(op);
+      if ((isDescriptors(op) || (isSpecialized && gains)) && accepts(*op, sizeObstacle(*op))) stores.push_back(op);
     }
     // Those that remain are ordered among themselves, by insert-barriers.
     const std::vector<Op*> candidates = stores;
     std::erase_if(stores, [&](const Op* store) {
       const auto isInOrder = [&](const Op& other) {
-        return std::ranges::count(candidates, &other) != 0 || (other.is(Opcode::LoadWindow) && feeds(other, *store));
+        return std::ranges::count(candidates, &other) != 0 || (isProduced(other) && feeds(other, *store));
       };
-      if (!isOvertaken(*store, Reads | Writes, isInOrder)) return false;
+      if (!ahead_.isOvertaken(*store, Reads | Writes, isInOrder)) return false;
       schedule_.note(*store, "no TMA: it must stay in order with another access or a barrier");
       return true;
     });
@@ -95,12 +70,13 @@ class WindowChooser {
 
   // The producer has time to spare, so it takes the stores' checks where it can, as assertions that are {checked}.
   void delegateChecks() {
-    if (!has(ops_, Opcode::LoadWindow)) return;
+    if (!hasProducer(function_)) return;
     for (Op* store : ops_) {
       if (!store->is(Opcode::StoreWindow) || !store->hasAttr("checked")) continue;
       Op& check = Builder::before(*store).op(Opcode::Assert, {store->operands().back()}, {},
                                              {{"message", std::string()}, {"checked", 1}});
-      if (std::ranges::all_of(dependenciesOf(check), [&](const Op* op) { return producerCanRun(op); })) {
+      if (std::ranges::all_of(dependenciesOf(check),
+                              [&](const Op* op) { return ahead_.canRun(*op, RunAhead::Producer::Warp); })) {
         store->removeOperand(store->operands().size() - 1);
         store->setAttr({"checked", int64_t(0)});
       } else {
@@ -124,29 +100,6 @@ class WindowChooser {
     return obstacle.empty();
   }
 
-  bool isOvertaken(const Op& access, unsigned by, const std::function<bool(const Op&)>& isInOrder = {}) const {
-    return std::ranges::any_of(ops_, [&](const Op* other) {
-      if (ordersMemory(*other)) return access.hasAny(Writes) || !loopEndsBefore(access, *other);
-      if (other == &access || !other->hasAny(by)) return false;
-      if (readsBack(*other, access, true) || readsBack(access, *other, other->is(Opcode::LoadWindow))) return true;
-      return roots_.mayShareArgument(pointerOf(*other), pointerOf(access)) && !(isInOrder && isInOrder(*other));
-    });
-  }
-
-  // Two arguments may be one array. Only the loads that a loop runs ahead take them to be apart.
-  bool readsBack(const Op& write, const Op& read, bool runsAhead) const {
-    if (!write.hasAny(Writes) || read.hasAny(Writes) || !precedes(write, read)) return false;
-    const Op* loop = loopAround(read);
-    return !runsAhead || !loop || loop != loopAround(write) || schedule_.stagesOf(*loop) < 2;
-  }
-
-  // The producer is a few threads that only compute scalars.
-  bool producerCanRun(const Op* op) const {
-    if (op->is(Opcode::Load)) return op->type().isScalar() && isRemovable(*op) && !isOvertaken(*op, Writes);
-    if (op->is(Opcode::Dot) || op->is(Opcode::Gather) || op->is(Opcode::Move)) return false;
-    return op->hasAny(Control) || (op->hasAll(Pure) && op->regions().empty());
-  }
-
   std::string sizeObstacle(const Op& access) const {
     const Type& type = access.is(Opcode::Load) ? access.type() : access.operand(1)->type;
     const int axis = GlobalAccess(access, alignment_).axis();
@@ -159,14 +112,9 @@ class WindowChooser {
     return "";
   }
 
-  std::string loadObstacle(Op& load) const {
-    if (std::string obstacle = sizeObstacle(load); !obstacle.empty()) return obstacle;
-    if (!isRemovable(load) || isOvertaken(load, Writes, [&](const Op& write) { return feeds(load, write); }))
-      return "it must stay in order with a store, an atomic or a barrier";
-    const auto canRun = [&](const Op* op) { return producerCanRun(op); };
-    return std::ranges::all_of(dependenciesOf(load), canRun)
-               ? ""
-               : "its address, or whether it runs, depends on a tile's values";
+  std::string loadObstacle(const Op& load) const {
+    const std::string obstacle = sizeObstacle(load);
+    return obstacle.empty() ? ahead_.obstacle(load, RunAhead::Producer::Warp) : obstacle;
   }
 
   bool isLargeMatrix(const Op& store) const {
@@ -180,7 +128,7 @@ class WindowChooser {
   Schedule& schedule_;
   const std::vector<Op*> ops_;
   const Alignment alignment_;
-  const PointerRoots roots_;
+  const RunAhead ahead_;
   WindowFinder finder_;
 };
 
@@ -193,7 +141,7 @@ void loadByTma(Function& function, Schedule& schedule) {
 }
 
 void storeByTma(Function& function, Schedule& schedule) {
-  const bool isWanted = !schedule.plan.maps.empty() || std::ranges::any_of(function.walk(), isDescriptors);
+  const bool isWanted = hasProducer(function) || std::ranges::any_of(function.walk(), isDescriptors);
   if (!schedule.target.hasTensorMaps || !isWanted) return;
   WindowChooser(function, schedule).chooseStores();
   if (std::ranges::any_of(function.walk(), [](const Op* op) { return op->hasAttr("checked"); }))

@@ -1,20 +1,21 @@
 // Sizes the producer, and decides how many blocks share a multiprocessor.
 //
 // One warp is enough to run TMA, but it takes as many registers as any other. Where the consumers may miss those,
-// the producer is a whole warpgroup, which can hand nearly all of its own over to them.
+// the producer is a whole warpgroup, which can hand nearly all of its own over to them. One that copies by cp.async is
+// always a warpgroup, and keeps what its addresses need.
 #include <algorithm>
-#include <functional>
-#include <numeric>
 
 #include "schedule/passes.h"
 #include "schedule/queries.h"
+#include "schedule/registers.h"
 #include "support/bits.h"
 
 namespace tegula {
 namespace {
 
 constexpr int kProducerRegisters = 24;
-constexpr int kRegistersBesideTiles = 48;
+constexpr int kMostProducerRegisters = 88;
+constexpr int kRegistersBesideAddresses = 40;
 constexpr int kRegistersBesideDot = 32;
 constexpr int kMostRegisters = 248;
 constexpr int kMostBlocks = 4;
@@ -26,38 +27,18 @@ int registersFor(int warps) {
   return roundedDown(kRegistersPerMultiprocessor / kWarpsPerGroup / kWarpSize / ceilDiv(warps, kWarpsPerGroup));
 }
 
-// An estimate: the most that tiles of data take at once. Indices and masks are mostly folded into instructions, and a
-// shape op only keeps its operand alive.
-int registersNeeded(const Block& body) {
-  const std::vector<Op*> ops = body.walk();
-  std::unordered_map<const Op*, size_t> positions;
-  for (const Op* op : ops) positions.emplace(op, positions.size());
-  const std::function<size_t(const Value*)> endOf = [&](const Value* value) {
-    size_t end = 0;
-    for (Op* user : value->users()) {
-      const Op& holder = ancestorIn(*value->block(), *user);
-      end = std::max(end, positions[&holder == user ? user : holder.next()]);
-      if (user->hasAny(Rearranges)) end = std::max(end, endOf(user->result()));
+int registersForCopies(const Block& producer) {
+  int64_t most = 0;
+  for (const Op* op : producer.walk()) {
+    if (!isLoop(*op)) continue;
+    int64_t addresses = 0;
+    for (const Op* copy : op->region().ops()) {
+      if (copy->is(Opcode::CopyAsync))
+        addresses += copy->operand(1)->type.layout->registerCount() / copy->intAttr("width");
     }
-    return end;
-  };
-
-  std::vector<int64_t> change(ops.size());
-  const auto count = [&](const Values& values, const Op* from) {
-    for (const Value* value : values) {
-      const bool isData = isFloat(value->type.dtype) || (value->def() && isDot(*value->def()));
-      if (!value->type.isTile() || value->type.isPointer || !isData || !value->isUsed()) continue;
-      const int64_t bytes = int64_t(value->type.layout->registerCount()) * value->type.elementBytes();
-      change[positions[from]] += bytes;
-      change[std::max(endOf(value), positions[from])] -= bytes;
-    }
-  };
-  for (const Op* op : ops) {
-    for (const Block* region : op->regions()) count(region->arguments(), region->first());
-    if (!op->hasAny(Rearranges)) count(op->results(), op->regions().empty() ? op : op->next());
+    most = std::max(most, addresses);
   }
-  std::partial_sum(change.begin(), change.end(), change.begin());
-  return int(std::ranges::max(change) / 4 + kRegistersBesideTiles);
+  return int(std::min<int64_t>(alignUp(kRegistersBesideAddresses + 2 * most, 8), kMostProducerRegisters));
 }
 
 // ptxas holds each single wgmma to the registers at launch, whatever the warps claim later.
@@ -78,20 +59,23 @@ void divideRegisters(Function& function, Schedule& schedule) {
 
   int blocks = needed > kRegistersBesideTiles ? kMostBlocks : 1;  // without dots, there is no estimate to cap it by
   while (blocks > 1 && plan.sharedBytes > sharedBytesFor(blocks, schedule.target)) --blocks;
-  int producers = 1;
+  const bool copies = roles->hasAttr("copied");
+  const int kept = copies ? registersForCopies(roles->region(1)) : kProducerRegisters;
+  int producers = copies ? kWarpsPerGroup : 1;
   for (;; --blocks) {
-    const int alike = registersFor(blocks * (consumers + 1));
+    const int alike = registersFor(blocks * (consumers + producers));
     const int atLaunch = registersFor(blocks * (consumers + kWarpsPerGroup));
-    const int afterwards = roundedDown(atLaunch + (atLaunch - kProducerRegisters) * kWarpsPerGroup / consumers);
+    const int afterwards = roundedDown(atLaunch + (atLaunch - kept) * kWarpsPerGroup / consumers);
     const bool suffices = needed <= afterwards && atLaunch >= registersForWidestDot(function);
     if (canReallocate && afterwards > alike && (blocks == 1 || (needed > alike && suffices))) {
       producers = kWarpsPerGroup;
       schedule.maxRegisters = atLaunch;
-      roles->setAttr({"registers", std::vector<int64_t>{afterwards, kProducerRegisters}});
+      roles->setAttr({"registers", std::vector<int64_t>{afterwards, kept}});
       break;
     }
-    if (needed <= alike && schedule.maxRegisters == 0) schedule.maxRegisters = alike;
-    if (needed <= alike || blocks == 1) break;
+    const bool fits = std::max(needed, kept) <= alike;
+    if (fits && schedule.maxRegisters == 0) schedule.maxRegisters = alike;
+    if (fits || blocks == 1) break;
   }
   roles->setAttr({"warps", std::vector<int64_t>{consumers, producers}});
   plan.threads = (consumers + producers) * kWarpSize;

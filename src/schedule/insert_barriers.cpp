@@ -105,7 +105,9 @@ class BarrierPlacer {
         visit(op->region(1), other);
         state.merge(other);
       } else if (op->is(Opcode::Roles)) {
+        Unsynchronized ofProducer;
         visit(op->region(0), state);
+        if (op->hasAttr("copied")) visit(op->region(1), ofProducer);
       } else if (!op->is(Opcode::CopyOut)) {  // whose buffer is its own, and which is ordered already
         visitPlain(*op, state);
       }

@@ -9,6 +9,7 @@
 #include "schedule/launch_terms.h"
 #include "schedule/passes.h"
 #include "schedule/queries.h"
+#include "schedule/run_ahead.h"
 
 namespace tegula {
 namespace {
@@ -109,9 +110,8 @@ void startLongestFirst(Function& function) {
 
 void orderPrograms(Function& function, Schedule& schedule) {
   const std::vector<Op*> ops = function.walk();
-  const auto has = [&](Opcode opcode) { return std::ranges::count(ops, opcode, &Op::opcode) != 0; };
   const bool hasDots = std::ranges::any_of(ops, [](const Op* op) { return isDot(*op); });
-  if (!has(Opcode::LoadWindow) || !hasDots || schedule.plan.cooperative) return;
+  if (!hasProducer(function) || !hasDots || schedule.plan.cooperative) return;
   if (const auto obstacle = std::ranges::find_if(ops, countsOnItsBlock); obstacle != ops.end()) {
     return schedule.note(**obstacle, "programs stay in the grid's order: this may depend on it");
   }

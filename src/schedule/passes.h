@@ -42,11 +42,13 @@ struct Schedule {
 
 void padExtents(Function& function, Schedule& schedule);
 void fitWarps(Function& function, Schedule& schedule);
-void loadByTma(Function& function, Schedule& schedule);   // choose_windows.cpp
+void loadByTma(Function& function, Schedule& schedule);  // choose_windows.cpp
+void loadByProducer(Function& function, Schedule& schedule);
 void storeByTma(Function& function, Schedule& schedule);  // likewise
 void alignRows(Function& function, Schedule& schedule);
 void loadReadOnly(Function& function, Schedule& schedule);
 void stageOperands(Function& function, Schedule& schedule);
+void flushWeights(Function& function, Schedule& schedule);
 void deferSums(Function& function, Schedule& schedule);
 void orderPrograms(Function& function, Schedule& schedule);
 void specializeWarps(Function& function, Schedule& schedule);
@@ -62,6 +64,7 @@ void placeDotWaits(Function& function, Schedule& schedule);
 void allocateShared(Function& function, Schedule& schedule);
 void insertBarriers(Function& function, Schedule& schedule);
 void takeTurns(Function& function, Schedule& schedule);
+void delayStores(Function& function, Schedule& schedule);
 void pairBlocks(Function& function, Schedule& schedule);
 void divideRegisters(Function& function, Schedule& schedule);
 

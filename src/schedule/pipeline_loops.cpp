@@ -169,8 +169,8 @@ void pipelineLoops(Function& function, Schedule& schedule) {
     return GlobalAccess(load, alignment).width() * load.type().elementBytes() >= kNarrowestCopyBytes;
   };
   for (Op* loop : function.walk()) {
-    if (!isInnermostFor(*loop)) continue;
-    const int stages = schedule.stagesOf(*loop);
+    if (!isInnermostFor(*loop) || isInProducer(*loop)) continue;
+    const int stages = int(std::min<int64_t>(schedule.stagesOf(*loop), constantTrips(*loop).value_or(kMostStages)));
     const bool pays =
         loop->hasAttr("stages") || std::ranges::any_of(loop->region().walk(), [](Op* op) { return isDot(*op); });
     if (stages < 2 || !pays) continue;

@@ -40,11 +40,6 @@ struct InFlight {
 };
 using Queue = std::vector<InFlight>;  // oldest first
 
-Op* onlyUser(const Value* value) {
-  const bool isOnly = value->users().size() == 1 && value->users()[0]->block() == value->block();
-  return isOnly ? value->users()[0] : nullptr;
-}
-
 // A wait that says neither how many dots it leaves nor which buffers it frees.
 bool asksForWait(const Op& op) { return op.is(Opcode::DotWait) && !op.hasAttr("pending"); }
 

@@ -19,6 +19,11 @@ void append(Values& values, const Values& more) { values.insert(values.end(), mo
 
 }  // namespace
 
+Op* onlyUser(const Value* value) {
+  const bool isOnly = value->users().size() == 1 && value->users()[0]->block() == value->block();
+  return isOnly ? value->users()[0] : nullptr;
+}
+
 bool isInnermostFor(const Op& op) {
   return op.is(Opcode::For) && std::ranges::none_of(op.region().walk(), [](const Op* inner) { return isLoop(*inner); });
 }
@@ -82,6 +87,12 @@ std::vector<Op*> dependenciesOf(const Op& op) {
   Values values = op.operands();
   for (const Op* outer = op.parent(); outer; outer = outer->parent()) append(values, conditionsOf(*outer));
   return dependenciesOf(values);
+}
+
+bool isInProducer(const Op& op) {
+  const Op* inner = &op;
+  while (inner->parent() && !inner->parent()->is(Opcode::Roles)) inner = inner->parent();
+  return inner->parent() && inner->block() == &inner->parent()->region(1);
 }
 
 Op* rolesOf(const Function& function) {

@@ -16,6 +16,9 @@ inline bool isConditional(const Op& dot) { return dot.operands().size() > 3; }
 // An innermost loop's warpgroup dots, if there are two and the second waits for arithmetic on the result of the first.
 std::vector<Op*> dependentDots(const Op& loop);
 
+// Null unless the value has one use, in its own block.
+Op* onlyUser(const Value* value);
+
 bool isInnermostFor(const Op& op);
 const Op* loopAround(const Op& op);  // the nearest, or null
 
@@ -31,6 +34,11 @@ bool ordersMemory(const Op& op);
 std::vector<Op*> dependenciesOf(const Values& values);
 // Those of an op's operands and of whether it runs.
 std::vector<Op*> dependenciesOf(const Op& op);
+
+// A load that is, or will be, the producer's.
+inline bool isProduced(const Op& op) { return op.is(Opcode::LoadWindow) || op.hasAttr("produced"); }
+
+bool isInProducer(const Op& op);
 
 // Null unless the warps are specialized.
 Op* rolesOf(const Function& function);

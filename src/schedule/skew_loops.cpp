@@ -17,15 +17,12 @@
 #include "analysis/dead_code.h"
 #include "schedule/passes.h"
 #include "schedule/queries.h"
+#include "schedule/registers.h"
 
 namespace tegula {
 namespace {
 
 constexpr int kMostRegisters = 176;  // for the two results and the operand between them, which are now live at once
-
-int registersOf(const Value* tile) { return tile->type.layout->registerCount() * tile->type.elementBytes() / 4; }
-
-Op* onlyUser(const Value* value) { return value->users().size() == 1 ? value->users()[0] : nullptr; }
 
 class Skewer {
  public:

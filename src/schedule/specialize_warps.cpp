@@ -1,4 +1,5 @@
-// Gives a kernel's windows to a producer, which runs its own copy of the control flow as far ahead as the rings allow.
+// Gives the windows and {produced} loads to a producer, which runs its own copy of the control flow as far ahead as the
+// rings allow.
 //
 //   for i:                          roles {
 //     %x = load_window at(i)   =>     for i: %s = ring_wait %ring; use slot(%buffer, %s); ring_release %ring
@@ -15,6 +16,7 @@
 #include "layout/hardware.h"
 #include "schedule/passes.h"
 #include "schedule/queries.h"
+#include "schedule/run_ahead.h"
 
 namespace tegula {
 namespace {
@@ -27,12 +29,15 @@ struct Load {
   std::vector<Op*> aliases;  // the slot and its views
   Op *first = nullptr, *last = nullptr;
   bool isReadByThreads = false;
+
+  bool isByTma() const { return produced->is(Opcode::LoadWindow); }
 };
 
 struct Ring {
   Value* barriers;
   Values buffers;
   bool isReadByThreads;  // then TMA needs a fence before it overwrites a slot
+  Attrs attrs;           // how it is filled
   std::vector<const Block*> users;
 };
 
@@ -90,18 +95,19 @@ class Specializer {
       producer.clone(*op, copies);
     }
     for (Op* op : consumer.walk()) {
-      if (op->is(Opcode::LoadWindow)) loads_.push_back({op, copies(op->result())->def(), bufferFor(*op)});
+      if (isProduced(*op)) loads_.push_back({op, copies(op->result())->def(), bufferFor(*op)});
     }
   }
 
-  Type bufferFor(const Op& window) {
-    const Type& tile = window.type();
-    const int axis = contiguousAxis(window);
+  Type bufferFor(const Op& load) {
+    const Type& tile = load.type();
+    const bool isWindow = load.is(Opcode::LoadWindow);
+    const int axis = isWindow ? contiguousAxis(load) : int(load.intAttr("axis"));
     const bool isRow = tile.size() == tile.shape[axis];
     Type buffer = tile.withLayout(isRow ? rowMajor(tile.shape) : swizzled(tile.shape, axis, tile.elementBytes()));
-    buffer.slots = isInnermostFor(*window.parent()) ? std::max(schedule_.stagesOf(*window.parent()), 1) : 1;
+    buffer.slots = isInnermostFor(*load.parent()) ? std::max(schedule_.stagesOf(*load.parent()), 1) : 1;
     schedule_.deepestRing = std::max(schedule_.deepestRing, buffer.slots);
-    schedule_.setBox(window, tensorBox(tile.shape, axis, tile.elementBytes()));
+    if (isWindow) schedule_.setBox(load, tensorBox(tile.shape, axis, tile.elementBytes()));
     return buffer;
   }
 
@@ -123,16 +129,22 @@ class Specializer {
   Ring& ringFor(std::span<const Load> group) {
     const Block& block = *group[0].slot->block();
     const bool isReadByThreads = std::ranges::any_of(group, &Load::isReadByThreads);
+    int64_t bytes = 0;
+    for (const Load& load : group) bytes += load.isByTma() ? load.type.size() * load.type.elementBytes() : 0;
+    Attrs attrs{{"bytes", bytes}};
+    if (!std::ranges::all_of(group, &Load::isByTma)) attrs.emplace_back("copied", 1);
     const auto isFree = [&](const Ring& ring) {
       const auto overlaps = [&](const Block* user) { return encloses(*user, block) || encloses(block, *user); };
       return std::ranges::equal(ring.buffers, group, {}, &Value::type, &Load::type) &&
-             ring.isReadByThreads == isReadByThreads && std::ranges::none_of(ring.users, overlaps);
+             ring.isReadByThreads == isReadByThreads && ring.attrs == attrs &&
+             std::ranges::none_of(ring.users, overlaps);
     };
     auto ring = std::ranges::find_if(rings_, isFree);
     if (ring == rings_.end()) {
       Type barriers = Type{DType::U64, {2}}.withLayout(rowMajor({2}));
       barriers.slots = group[0].type.slots;
-      ring = rings_.insert(ring, {Builder::before(*roles_).value(Opcode::Ring, {}, barriers), {}, isReadByThreads});
+      ring = rings_.insert(
+          ring, {Builder::before(*roles_).value(Opcode::Ring, {}, barriers, attrs), {}, isReadByThreads, attrs});
       for (const Load& load : group) ring->buffers.push_back(allocationOf(load.slot));
     }
     ring->users.push_back(&block);
@@ -150,24 +162,35 @@ class Specializer {
 
     Builder producer = Builder::before(*group.back().produced);
     Value* writing = producer.value(Opcode::RingAcquire, operands, {DType::I32});
-    if (ring.isReadByThreads) producer.op(Opcode::ProxyFence, {});
+    if (ring.isReadByThreads && std::ranges::any_of(group, &Load::isByTma)) producer.op(Opcode::ProxyFence, {});
     for (size_t i = 0; i < group.size(); ++i) {
       group[i].slot->def()->setOperands({ring.buffers[i], reading});
       for (Op* alias : group[i].aliases) alias->moveBefore(first);
 
-      const Op& window = *group[i].produced;
-      Values copied = window.operands();
-      copied.insert(copied.begin() + 1, {slotOf(producer, ring.buffers[i], writing), ring.barriers});
-      producer.op(Opcode::CopyIn, copied, {}, window.attrs()).loc = window.loc;
+      copyInto(slotOf(producer, ring.buffers[i], writing), ring, group[i], producer);
     }
     producer.op(Opcode::RingPublish, operands);
+  }
+
+  void copyInto(Value* slot, const Ring& ring, const Load& load, Builder& producer) {
+    Values operands = load.produced->operands();
+    if (load.isByTma()) {
+      operands.insert(operands.begin() + 1, {slot, ring.barriers});
+    } else {
+      operands.resize(std::min<size_t>(operands.size(), 2));
+      operands.insert(operands.begin(), slot);
+      roles_->setAttr({"copied", 1});
+    }
+    Op& copy = producer.op(load.isByTma() ? Opcode::CopyIn : Opcode::CopyAsync, operands, {}, load.produced->attrs());
+    copy.loc = load.produced->loc;
+    copy.removeAttr("produced");
   }
 
   // Nothing that the producer needs depends on what goes here, so the stand-ins for its results are dead.
   void stripProducer() {
     for (Op* op : roles_->region(1).walk()) {
-      const bool isProducers = isWindowCheck(*op) || op->is(Opcode::CopyIn) || op->is(Opcode::RingAcquire) ||
-                               op->is(Opcode::RingPublish) || op->is(Opcode::ProxyFence);
+      const bool isProducers = isWindowCheck(*op) || op->is(Opcode::CopyIn) || op->is(Opcode::CopyAsync) ||
+                               op->is(Opcode::RingAcquire) || op->is(Opcode::RingPublish) || op->is(Opcode::ProxyFence);
       if (isProducers || op->hasAny(Control) || isRemovable(*op)) continue;
       Values standIns;
       for (const Value* result : op->results()) standIns.push_back(Builder::before(*op).constant(result->type, 0));
@@ -185,7 +208,7 @@ class Specializer {
 }  // namespace
 
 void specializeWarps(Function& function, Schedule& schedule) {
-  if (std::ranges::count(function.walk(), Opcode::LoadWindow, &Op::opcode) != 0) Specializer(function, schedule).run();
+  if (hasProducer(function)) Specializer(function, schedule).run();
 }
 
 }  // namespace tegula

@@ -1,6 +1,7 @@
 """The benchmarks' kernels, at small and ragged sizes."""
 
 import numpy as np
+import pytest
 
 import tegula
 from tegula.tools.tensor_descriptor import TensorDescriptor
@@ -218,3 +219,13 @@ def test_twelve_arguments():
     (a, b, c), out = whole((3, 128), f32), blank(128, f32)
     kernels.twelve_arguments[(1,)](a, b, c, out, 1, 2, 16, 24, -5, 100, 0.5, 128)
     check(out, (a + b + c) * 0.5 + 138)
+
+
+@pytest.mark.devices("sim", "cuda")
+@pytest.mark.parametrize("k", [16, 128, 192, 400])
+def test_a_result_leaves_during_any_number_of_the_next_tiles_steps(k):
+    m, n = 5 * 128 - 8, 256 + 16
+    a, bt, c = whole((m, k), f16), whole((n, k), f16), blank((m, n), f16)
+    compiled = kernels.matmul_persistent[(3,)](a, bt, c, m, n, k, 128, 256, 64, False, num_warps=8)
+    check(c, wide(a) @ wide(bt).T)
+    assert any("under the next tile" in note for note in compiled.metadata.notes) or "sm_90" not in compiled.asm["ptx"]

@@ -4,6 +4,7 @@ import math
 from itertools import pairwise
 
 import numpy as np
+import pytest
 
 import tegula
 import tegula.language as tl
@@ -175,3 +176,36 @@ def test_varlen_attention(lengths, heads, d, tile, num_warps, num_stages):
     )  # fmt: skip
     parts = [attend(*(x[a:b].swapaxes(0, 1) for x in (q, k, v)), d**-0.5, True) for a, b in pairwise(bounds)]
     check_within(around, np.concatenate(parts, 1).swapaxes(0, 1), 2e-3)
+
+
+def is_copied_by_producer(compiled):
+    return compiled.device != "sim:sm_90" or any("producer copies" in note for note in compiled.metadata.notes)
+
+
+@pytest.mark.parametrize("tile, num_warps", [((64, 64, 32), 4), ((128, 128, 64), 8)])
+@pytest.mark.parametrize("k", [0, 16, 168, 336])
+def test_routed_matmul(k, tile, num_warps):
+    tokens, n, owners = 2 * tile[0] + 9, 144, i32([1, 1, 0])
+    x, w, out = whole((tokens, k), f16), whole((2, n, k), f16), blank((tokens, n), f16)
+    listed = rng.permutation(np.minimum(np.arange(3 * tile[0]), tokens)).astype(i32)
+    compiled = kernels.routed_matmul[(tegula.cdiv(n, tile[1]), 3)](
+        x, w, out, listed, owners, tokens, n, k, *tile, num_warps=num_warps
+    )
+    expert = owners[np.argsort(listed, kind="stable")[:tokens] // tile[0]]
+    check(out, np.einsum("tk,tnk->tn", wide(x), wide(w)[expert]))
+    assert is_copied_by_producer(compiled)
+
+
+@pytest.mark.parametrize("tile, num_warps, num_stages", [((64, 32), 4, 3), ((128, 64), 8, 2)])
+@pytest.mark.parametrize("keys", [5, 64, 200])
+def test_paged_attention(keys, tile, num_warps, num_stages):
+    q, out = normal((3, 150, 32), f16), blank((3, 150, 32), f16)
+    k, v = (normal((39, 16, 32), f16) for _ in range(2))
+    table = rng.permutation(39).reshape(3, 13).astype(i32)
+    compiled = kernels.paged_attention[(tegula.cdiv(150, tile[0]), 3)](
+        q, k, v, out, table, 150, keys, 13, 0.125, 32, 16, *tile, num_warps=num_warps, num_stages=num_stages
+    )
+    own_k, own_v = (wide(t[table]).reshape(3, -1, 32)[:, :keys] for t in (k, v))
+    weights = np.exp(wide(q) @ own_k.transpose(0, 2, 1) * 0.125)
+    check(out, weights / weights.sum(2, keepdims=True) @ own_v, 2e-3)
+    assert is_copied_by_producer(compiled)

@@ -79,6 +79,8 @@ ROWS = {
         + [32, 4, 3001, 3001, 128, True],
         ATTENTION[::2],
     ),
+    "routed": (other.routed_matmul, [BF16] * 3 + [I32, I32, 8000, 4096, 2048], OTHER_PRODUCT),
+    "paged": (other.paged_attention, [BF16] * 4 + [I32, 2048, 4000, 250, 0.088, 128, 16], ATTENTION[::2]),
     "varlen": (other.varlen_attention, [F16] * 4 + [I32, 0.088] + [2048, 128] * 4 + [128], ATTENTION[::2]),
 }  # fmt: skip
 

@@ -18,11 +18,11 @@ COMPLAINT = "overflows a 32-bit index, or lies before its pointer argument"
 
 
 @tegula.jit
-def product(A, B, C, Table, stride):
+def product(A, B, C, Table, stride, depth=64):
     """The table has the first row of A, the number of rows, and the same for C."""
     rows, depths = tl.arange(0, 64), tl.arange(0, 32)
     total = tl.zeros((64, 64), tl.float32)
-    for k in range(0, 64, 32):
+    for k in range(0, depth, 32):
         at = A + ((tl.load(Table) + rows) * stride)[:, None] + k + depths[None, :]
         a = tl.load(at, (rows < tl.load(Table + 1))[:, None])
         total = tl.dot(a, tl.load(B + (k + depths)[:, None] * 64 + rows[None, :]), total)

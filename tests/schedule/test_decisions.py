@@ -14,7 +14,7 @@ from .. import benchmarks
 from ..kernels.arrays import bf16, blank, check, f16, f32, i32, normal, stored, strides, whole, wide
 
 kernels = benchmarks.load("kernels")
-WITHOUT_TMA = {"skip_passes": ("load-by-tma",)}
+WITHOUT_TMA = {"skip_passes": ("load-by-tma", "load-by-producer")}
 
 
 @pytest.fixture(autouse=True)
@@ -90,13 +90,13 @@ def test_without_tma_a_matmul_is_pipelined_by_cp_async():
 
 @pytest.mark.parametrize(
     ("skipped", "note"),
-    [("store-by-tma", "uses TMA"), ("order-programs", "persistent"), ("load-by-tma", "specialized")],
+    [("store-by-tma", "uses TMA"), ("order-programs", "persistent"), ("load-by-tma,load-by-producer", "specialized")],
 )
 def test_each_step_can_be_switched_off(skipped, note):
     def times(compiled):
         return sum(text.startswith(note) for text in notes(compiled))
 
-    assert times(matmul(skip_passes=(skipped,))) == times(matmul()) - 1
+    assert times(matmul(skip_passes=skipped)) == times(matmul()) - 1
 
 
 def test_the_notes_say_why_an_access_has_no_tma():
@@ -204,3 +204,20 @@ def test_each_wait_in_the_pipelined_loop_is_needed(needed):
     for wait in waits:
         with pytest.raises(ExecutionError, match=r"race|unfinished|nothing"):
             run(ptx[: wait.start()] + ptx[wait.end() :])
+
+
+@pytest.mark.parametrize(("depth", "is_specialized"), [(128, False), (512, True)])
+def test_a_short_loop_of_small_dots_gets_no_producer(depth, is_specialized):
+    @tegula.jit
+    def kernel(A, C, DEPTH: tl.constexpr):
+        at, total = tl.arange(0, 64), tl.zeros((64, 64), tl.float32)
+        for k in range(0, DEPTH, 64):
+            a = tl.load(A + at[:, None] * DEPTH + k + at[None, :])
+            total = tl.dot(a, a.T, total)
+        tl.store(C + at[:, None] * 64 + at[None, :], total)
+
+    a, c = whole((64, depth), f16), blank((64, 64), f32)
+    compiled = kernel[(1,)](a, c, depth)
+    check(c, wide(a) @ wide(a).T)
+    assert any(note.startswith("specialized") for note in notes(compiled)) == is_specialized
+    assert is_specialized or compiled.metadata.shared <= 2 * a.nbytes

@@ -100,9 +100,9 @@ class Export(NamedTuple):
 
 def _variants_of(specialization: Specialization) -> list[tuple[_core.Variant, dict[str, Any]]]:
     """Those that a launch may take, in the order in which it tries them."""
-    found = []
+    found, fast = [], specialization.record()["plan"]
     for variant in (_core.Variant.FAST, _core.Variant.WITHOUT_MAPS, _core.Variant.PLAIN):
-        if variant is _core.Variant.WITHOUT_MAPS and not specialization.record()["plan"]["maps"]:
+        if variant is _core.Variant.WITHOUT_MAPS and not (fast["maps"] or fast["resident_blocks"]):
             continue
         record = specialization.record(variant)
         found.append((variant, record))

@@ -1,0 +1,58 @@
+// Marks {produced} the loads that TMA cannot serve but a producer can, by cp.async: gathers, above all.
+//
+// The warps that compute then have no addresses to keep and no barrier in their loop, so they can take turns, and the
+// kernel can be persistent. It takes a whole warpgroup to issue the copies fast enough.
+#include <algorithm>
+
+#include "schedule/global_access.h"
+#include "schedule/queries.h"
+#include "schedule/run_ahead.h"
+
+namespace tegula {
+namespace {
+
+constexpr int kNarrowestCopyBytes = 4;
+constexpr int64_t kWarpgroupRows = 64;
+constexpr int64_t kMostCopiesOfThread = 32;  // in one load: their addresses must fit the producer's registers
+
+bool isWarpgroupDot(const Op* op) {
+  const bool isOfTensorCores =
+      op->is(Opcode::Dot) && op->operand(0)->type.elementBytes() <= (op->intAttr("tf32") ? 4 : 2);
+  return isOfTensorCores && op->type().rank() == 2 && op->type().shape[0] >= kWarpgroupRows;
+}
+
+bool canCopy(const Op& load, const Alignment& alignment) {
+  const Value* other = load.optionalOperand(2);
+  const int width = GlobalAccess(load, alignment).width();
+  return (!other || constantBits(other) == 0) && width * load.type().elementBytes() >= kNarrowestCopyBytes &&
+         load.type().size() / width <= kMostCopiesOfThread * kWarpsPerGroup * kWarpSize;
+}
+
+}  // namespace
+
+void loadByProducer(Function& function, Schedule& schedule) {
+  const bool fillsGroups = schedule.numWarps == kWarpsPerGroup || schedule.numWarps == 2 * kWarpsPerGroup;
+  std::vector<Op*> loads = function.walk();
+  if (!schedule.target.hasWarpgroupMma || !fillsGroups || schedule.maxRegisters > 0 ||
+      std::ranges::none_of(loads, isWarpgroupDot)) {
+    return;
+  }
+  const Alignment alignment(function);
+  const RunAhead ahead(function, schedule);
+  std::erase_if(loads, [&](const Op* op) {
+    return !op->is(Opcode::Load) || !op->type().isTile() || (!ahead.pays(*op) && !feedsDot(op->result())) ||
+           !canCopy(*op, alignment) || !ahead.obstacle(*op, RunAhead::Producer::Warpgroup).empty();
+  });
+  // The producer needs in its registers those that other addresses come from.
+  for (const Op* load : std::vector(loads)) {
+    for (Op* source : dependenciesOf(*load)) std::erase(loads, source);
+  }
+  if (std::ranges::none_of(loads, [&](const Op* load) { return ahead.pays(*load); })) return;
+  for (Op* load : loads) {
+    GlobalAccess(*load, alignment).recordIn(*load);
+    load->setAttr({"produced", 1});
+    schedule.note(*load, "the producer copies it by cp.async");
+  }
+}
+
+}  // namespace tegula
