@@ -107,7 +107,7 @@ class RowFinder {
     addTo(end, op->operand(0), true, extent_);
     end.constant += op->is(Opcode::Le) ? 1 : 0;
     if (hasEnd_ && !agree(shape_.end, end, extent_)) throw Obstacle{"the masks may end at different places"};
-    if (!hasEnd_) shape_.end = end;
+    if (!hasEnd_) shape_.end = std::move(end);
     hasEnd_ = true;
   }
 
