@@ -40,6 +40,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "devices(*kinds): the `device` fixture takes only executors of these kinds")
+    config.addinivalue_line("markers", "hopper: of what only sm_90 does, so not for executors with other targets")
     config.addinivalue_line("markers", "gpu: skipped without a GPU")
     config.addinivalue_line("markers", "nvrtc: skipped without NVRTC")
 
@@ -52,6 +53,8 @@ def pytest_generate_tests(metafunc):
     if "device" in metafunc.fixturenames:
         only = metafunc.definition.get_closest_marker("devices")
         names = [name for name in devices(metafunc.config) if not only or name.partition(":")[0] in only.args]
+        if metafunc.definition.get_closest_marker("hopper"):
+            names = [name for name in names if tegula._core.properties_of(name)[0] == 90]
         metafunc.parametrize("device", names, indirect=True)
 
 

@@ -10,7 +10,7 @@ from .. import benchmarks
 from .arrays import blank, check, f16, f32, i32, strides, whole, wide
 
 kernels = benchmarks.load("kernels")
-pytestmark = pytest.mark.devices("sim", "cuda")
+pytestmark = [pytest.mark.devices("sim", "cuda"), pytest.mark.hopper]
 
 
 def shares(compiled):
