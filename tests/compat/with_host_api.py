@@ -108,6 +108,8 @@ def test_tuples_and_descriptors_in_a_signature():
     assert (out == 4.5).all()
     with pytest.raises(LaunchError, match="another dtype, block or padding of target"):
         compiled[(1,)](TensorDescriptor.from_tensor(out, [4, 8]), (1, (0.5, 4)))
+    with pytest.raises(LaunchError, match="a launcher made for Triton's code"):
+        compiled.asm["cubin"]
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 # ruff: noqa: E402
 
 import functools
+import os
 import pickle
 import sys
 from pathlib import Path
@@ -12,6 +13,8 @@ import triton
 import triton.language as tl
 from triton import cdiv
 from triton.language.extra.libdevice import rsqrt
+
+import tegula
 
 sys.path.append(str(Path(__file__).parents[2] / "benchmarks/libraries"))
 
@@ -118,3 +121,17 @@ def test_cpu_tensors_and_a_kernel_of_the_users_with_unknown_sizes(compiled, monk
     for x in (torch.rand(100) + 1, torch.rand(77) + 1):
         torch.testing.assert_close(ours(x), x.softmax(0) + 4 * x.rsqrt())
     assert {kernel.device for kernel in compiled} == {"cpu"} and "add_root" in {kernel.name for kernel in compiled}
+
+
+def test_dynamo_stays_out_of_a_launch_that_it_cannot_capture():
+    kernel = triton.jit(add_root.fn.fn)
+
+    def function(x):
+        y = x * 2
+        kernel[(1,)](x, y, None, 8, 8, tl.float32, num_ctas=1)  # It refuses this option.
+        return y + 1
+
+    torch._dynamo.reset()
+    assert torch.compile(function, backend="eager")(torch.ones(8)).tolist() == [7] * 8
+    traced = filter(None, (code() for code in torch._dynamo.convert_frame.input_codes.seen))
+    assert not [code for code in traced if code.co_filename.startswith(os.path.dirname(tegula.__file__))]

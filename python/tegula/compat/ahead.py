@@ -160,6 +160,11 @@ def compile(src: ASTSource, target: Target | None = None, options: dict[str, Any
         cubin = origin.native.cubin(fast)
     except PTXASError:
         return compiled  # The driver may yet assemble it. If not, loading raises the same error.
-    if is_plain:
+    if any(isinstance(leaf, Descriptor) for _, leaf in origin.leaves):
+        compiled._objection = (
+            f"{compiled.name} takes a descriptor as its base, extents and strides, which a launcher made for Triton's "
+            "code does not pass\nhelp: launch it with `run`, not AOTInductor or cpp_wrapper; `plain.asm` has its code"
+        )
+    elif is_plain:
         _offer_cubin(compiled, cubin)
     return compiled

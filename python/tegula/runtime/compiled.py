@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, Protocol
 
 from tegula import _core
-from tegula.errors import PTXASError
+from tegula.errors import LaunchError, PTXASError
 from tegula.runtime.options import Options
 
 Metadata: Any = namedtuple(  # type: ignore[misc]
@@ -102,6 +102,7 @@ class CompiledKernel:
     # PyTorch sends a kernel between processes as its `__dict__`, so all that is native stays behind `_origin`.
     function = module = packed_metadata = None
     src: Any = None
+    _objection = ""  # to handing `asm` to another launcher
 
     def __init__(
         self, origin: Origin, options: Options, variant: _core.Variant, launched: _core.Variant | None = None
@@ -118,6 +119,8 @@ class CompiledKernel:
 
     @property
     def asm(self) -> Mapping[str, Any]:
+        if self._objection:
+            raise LaunchError(self._objection)
         return _Stages(self._native, self._variant)
 
     @property

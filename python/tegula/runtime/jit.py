@@ -13,6 +13,7 @@ from tegula.language.constants import constexpr
 from tegula.runtime.arrays import Placeholder, is_dtype
 from tegula.runtime.caller import launch_error
 from tegula.runtime.compiled import CompiledKernel, tool_folders
+from tegula.runtime.dynamo import hide_from_dynamo
 from tegula.runtime.options import Options, build_options, flag, resolve_options
 
 _OPTION_NAMES = tuple(map(sys.intern, Options._fields))
@@ -116,6 +117,7 @@ class JITFunction(DeviceFunction, KernelInterface):
         if not hasattr(fn, "__code__"):
             raise launch_error(f"jit takes a Python function, not a {type(fn).__name__}")
         super().__init__(fn)
+        hide_from_dynamo()
         self.version, self.debug, self.noinline = version, debug, noinline
         self._repr, self.launch_metadata = repr, launch_metadata
         self.used_global_vals: Any = {}  # PyTorch saves and restores it
@@ -196,6 +198,7 @@ class JITFunction(DeviceFunction, KernelInterface):
     def _dispatcher(self) -> _core.Dispatcher:
         if self.source.rest_parameter:
             raise launch_error(f"{self.__name__} has *{self.source.rest_parameter}, so only kernels can call it")
+        hide_from_dynamo()  # PyTorch may have been imported since
         return _core.Dispatcher(self.__name__, self.params, _OPTION_NAMES, self._compile)
 
     def _compile(
