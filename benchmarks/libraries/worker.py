@@ -107,6 +107,8 @@ def work(compiler: str, row: str, device: str) -> None:
     cold = host_microseconds(lambda: results.extend(case.run()), torch.cuda.synchronize) / 1e6
     error = worst_error(results, expected)
     faults = [] if error <= case.tolerance else [f"WRONG: the error is {error:.2g}, and may be {case.tolerance}"]
+    if "torch._dynamo" in sys.modules and torch._dynamo.utils.counters["inductor"]["cudagraph_skips"]:
+        faults.append("Inductor did without the CUDA graph")
     del expected, results[:]
     torch.cuda.empty_cache()
     check_origin(compiler, Path(os.environ["TRITON_CACHE_DIR"]))
