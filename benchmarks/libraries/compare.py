@@ -49,13 +49,15 @@ class Worker:
                 text=True,
                 start_new_session=True,
             )
-        self.deadline = threading.Timer(args.timeout, self.stop)
-        self.deadline.start()
+        self.timeout = args.timeout
 
     def listen(self) -> None:
         """Takes in its next report."""
+        deadline = threading.Timer(self.timeout, self.stop)
+        deadline.daemon = True
+        deadline.start()
         line = next((line for line in self.process.stdout if line.startswith("@{")), None)
-        self.deadline.cancel()
+        deadline.cancel()
         ending = f"it crashed or ran out of time:\n{self.log.read_text()[-3000:]}"
         report = json.loads(line[1:]) if line else {"faults": [ending]}
         self.record |= {**report, "faults": self.record["faults"] + report.get("faults", [])}
@@ -65,13 +67,13 @@ class Worker:
             with contextlib.suppress(BrokenPipeError):
                 print(file=self.process.stdin, flush=True)
             self.listen()
+            times = ", ".join(f"{name} {us:.1f} us" for name, us in self.record.get("times", {}).items())
+            print(f"{self.row:34}{self.compiler:8}{times}", flush=True)
 
     def stop(self) -> None:
         """Ends its compile workers too."""
-        self.deadline.cancel()
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self.process.pid, signal.SIGKILL)
-        self.process.wait()
 
 
 def run_together(tasks: list[tuple[str, str]], args: argparse.Namespace) -> list[Worker]:
@@ -80,7 +82,9 @@ def run_together(tasks: list[tuple[str, str]], args: argparse.Namespace) -> list
         for compiler, row in tasks:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
             workers.append(Worker(compiler, row, args, folder))
-            stack.callback(workers[-1].stop)
+            stack.callback(workers[-1].process.wait)
+        for worker in workers:
+            stack.callback(worker.stop)  # all before the first wait, since a CUDA process is slow to end
         listeners = [threading.Thread(target=hear_first_call, args=[worker]) for worker in workers]
         for listener in listeners:
             listener.start()
@@ -123,7 +127,7 @@ def main() -> None:
     parser.add_argument("--device", default="cuda", choices=["cuda", "cpu", "sim"])
     parser.add_argument("--quick", action="store_true", help="only check Tegula's results; the GPU may be shared")
     parser.add_argument("--jobs", type=int, default=1, help="how many processes run at once")
-    parser.add_argument("--timeout", type=float, default=1800, help="seconds for a process to finish its cold call")
+    parser.add_argument("--timeout", type=float, default=1800, help="seconds for a cold call, and again for timing")
     parser.add_argument("--json", help="also write every figure to this file")
     args = parser.parse_args()
     compilers = ["tegula"] if args.quick or args.device != "cuda" else args.compilers.split(",")
