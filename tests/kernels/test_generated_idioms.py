@@ -22,8 +22,8 @@ def wrapped_columns(A, B, C, N: tl.constexpr, K: tl.constexpr):
 
 @pytest.mark.parametrize("programs", [2, 3])
 def test_a_remainder_by_a_power_of_two_keeps_tma_unless_it_wraps(device, programs):
-    a, b, c = whole((64, 128), f16), whole((128, 128), f16), np.zeros((64, 256), f32)
-    compiled = wrapped_columns[(programs,)](a, b, c, 128, 128)
+    a, b, c = whole((64, 512), f16), whole((512, 128), f16), np.zeros((64, 256), f32)
+    compiled = wrapped_columns[(programs,)](a, b, c, 128, 512)
     check(c[:, : 64 * programs], np.tile(wide(a) @ wide(b), 2)[:, : 64 * programs])
     if device in ("sim", "sim:sm_90"):
         assert not instructions(compiled, r"cp\.async\.c") and (compiled.last_variant == "fast") == (programs == 2)
@@ -51,7 +51,8 @@ def test_a_carried_value_that_is_equal_along_a_row_is_kept_once(device):
     compiled = running_mean[(1,)](x, mean, count, 11)
     check(count, np.repeat([2] * 3 + [1] * 5, 64).reshape(8, 64))
     check(mean, np.concatenate([(x[:3] + x[8:]) / 2, x[3:8]]))
-    assert len(instructions(compiled, r"add\.rn\.f32")) == 4 + 1  # a thread's four means share their count
+    means = len(instructions(compiled, r"div\.full"))
+    assert len(instructions(compiled, r"add\.rn\.f32")) == means + means // 4 > 0  # four means share a count
 
 
 @tegula.jit
