@@ -79,7 +79,6 @@ constexpr Pass kGpuPasses[] = {
     {"load-read-only",   onSchedule<loadReadOnly>,    Need::Guarded},
     {"stage-operands",   onSchedule<stageOperands>,   Need::Required},
     {"flush-weights",    onSchedule<flushWeights>},
-    {"defer-sums",       onSchedule<deferSums>},
     {"order-programs",   onSchedule<orderPrograms>,   Need::Guarded},
     {"specialize-warps", onSchedule<specializeWarps>, Need::Required},
     {"stage-stores",     onSchedule<stageStores>,     Need::Required},
@@ -90,7 +89,6 @@ constexpr Pass kGpuPasses[] = {
     {"place-moves",      onSchedule<placeMoves>,      Need::Required},
     {"stagger-dots",     onSchedule<staggerDots>},
     {"choose-widths",    onSchedule<chooseWidths>,    Need::Required},
-    {"skew-loops",       onSchedule<skewLoops>},
     {"place-dot-waits",  onSchedule<placeDotWaits>,   Need::Required},  // needs every use, conversions too
     {"allocate-shared",  onSchedule<allocateShared>,  Need::Required},  // a buffer lives until its last dot's wait
     {"insert-barriers",  onSchedule<insertBarriers>,  Need::Required},  // needs the buffers' offsets

@@ -1,6 +1,4 @@
 // Dots: by FMA, by mma.sync and by wgmma.
-#include <functional>
-
 #include "layout/hardware.h"
 #include "ptx/exchange.h"
 #include "ptx/ops.h"
@@ -162,7 +160,7 @@ int64_t wgmmaColumns(const Op& dot, uint32_t index) {
 // The registers that a wgmma updates, holding the start unless that is zero. Those that it leaves out are constants.
 Tile accumulatorRegisters(Emitter& e, const Op& dot, bool startsFromZero) {
   const Value* start = dot.operand(2);
-  const Op* earlier = start->definedBy(dot.optionalOperand(3) ? Opcode::For : Opcode::DotAsync);
+  const Op* earlier = start->definedBy(Opcode::DotAsync);
   Tile registers;
   if (dot.hasAttr("carried")) {
     registers = e.variables.at(dot.parent()->result(dot.intAttr("carried")));
@@ -179,20 +177,6 @@ Tile accumulatorRegisters(Emitter& e, const Op& dot, bool startsFromZero) {
     }
   }
   return registers;
-}
-
-// A later wait counts on this dot being the one in flight, so where it does not start, all others must end.
-void startWhere(Emitter& e, const Value* condition, const std::function<void()>& start) {
-  if (!condition) return start();
-  const std::string skipped = e.ptx.newLabel(), end = e.ptx.newLabel();
-  e.ptx.effect("$0bra.uni $1;", guard(negate(e.ptx, e.scalar(condition))), skipped);
-  e.ptx.openScope();
-  start();
-  e.ptx.closeScope();
-  e.ptx.effect("bra.uni $0;", end);
-  e.ptx.effect("$0:", skipped);
-  e.ptx.effect("wgmma.wait_group.sync.aligned 0;");
-  e.ptx.effect("$0:", end);
 }
 
 std::string wgmmaOptions(DType dtype, const std::optional<Descriptors>& a, const Descriptors& b) {
@@ -272,11 +256,9 @@ void emitDotAsync(Emitter& e, const Op& op) {
   const std::string pattern =
       format("wgmma.mma_async.sync.aligned.m64n$$4k$0.$1.$2.$3 $$0, $$1, $$2, $$3$4;", a.depthOfStep(),
              suffixOf(op.type().dtype), a.suffix(), b.suffix(), wgmmaOptions(a.type.dtype, left, right));
-  startWhere(e, op.optionalOperand(3), [&] {
-    e.ptx.effect("wgmma.fence.sync.aligned;");
-    for (const std::vector<Arg>& step : steps) e.ptx.emit(pattern, step, true);
-    e.ptx.effect("wgmma.commit_group.sync.aligned;");
-  });
+  e.ptx.effect("wgmma.fence.sync.aligned;");
+  for (const std::vector<Arg>& step : steps) e.ptx.emit(pattern, step, true);
+  e.ptx.effect("wgmma.commit_group.sync.aligned;");
   for (Reg& sum : sums) sum = sum.isConstant() ? sum : e.ptx.rewritten(sum);
   e.bind(op.result(), sums);
 }

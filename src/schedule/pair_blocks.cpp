@@ -21,7 +21,8 @@ namespace {
 
 constexpr int kSectorBytes = 32;
 constexpr int kSwizzleRows = 8;
-constexpr int kWidestClass = 16;  // the greatest divisor that an integer argument is specialized for
+constexpr int kWidestClass = 16;    // the greatest divisor that an integer argument is specialized for
+constexpr int kFewUsesOfLoad = 64;  // multiply-adds for each element, as in a tile of 128 by 128
 constexpr size_t kRingOfCopy = 2;
 
 // L2 serves a request for part of a sector to each multiprocessor by itself, at about 6 TB/s in all.
@@ -29,6 +30,15 @@ bool splitsSectors(const Op& copy, const LaunchPlan& plan) {
   const TensorMapPlan& map = plan.maps[copy.intAttr("map")];
   if (map.strides.empty() || map.box[1] == 1) return false;
   return divisorOfTerm(map.strides[0], plan, copy.function()) < std::min(kSectorBytes, kWidestClass * map.elementBytes);
+}
+
+// A lone dot of small tiles asks more of L2 than it can give.
+bool isBoundByLoads(const Block& consumer) {
+  std::vector<Op*> dots = consumer.walk();
+  std::erase_if(dots, [](const Op* op) { return !isDot(*op); });
+  if (dots.size() != 1 || !dots[0]->is(Opcode::DotAsync)) return false;
+  const Shape& shape = dots[0]->type().shape;
+  return shape[0] * shape[1] <= kFewUsesOfLoad * (shape[0] + shape[1]);
 }
 
 // Each block of a pair sends half of the boxes.
@@ -128,8 +138,10 @@ void shareWhere(Value* same, Op& copy) {
 void pairBlocks(Function& function, Schedule& schedule) {
   LaunchPlan& plan = schedule.plan;
   const Op* roles = rolesOf(function);
-  const auto isSlow = [&](const Op* op) { return op->is(Opcode::CopyIn) && splitsSectors(*op, plan); };
-  if (!roles || plan.residentBlocks == 0 || std::ranges::none_of(roles->region(1).walk(), isSlow)) return;
+  if (!roles || plan.residentBlocks == 0) return;
+  const bool isBound = isBoundByLoads(roles->region(0));
+  const auto isSlow = [&](const Op* op) { return op->is(Opcode::CopyIn) && (isBound || splitsSectors(*op, plan)); };
+  if (std::ranges::none_of(roles->region(1).walk(), isSlow)) return;
 
   const Programs consumed(roles->region(0)), produced(roles->region(1));
   for (Op* ring : function.body().ops()) {

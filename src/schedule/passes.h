@@ -49,7 +49,6 @@ void alignRows(Function& function, Schedule& schedule);
 void loadReadOnly(Function& function, Schedule& schedule);
 void stageOperands(Function& function, Schedule& schedule);
 void flushWeights(Function& function, Schedule& schedule);
-void deferSums(Function& function, Schedule& schedule);
 void orderPrograms(Function& function, Schedule& schedule);
 void specializeWarps(Function& function, Schedule& schedule);
 void stageStores(Function& function, Schedule& schedule);
@@ -59,7 +58,6 @@ void assignLayouts(Function& function, Schedule& schedule);
 void placeMoves(Function& function, Schedule& schedule);  // moves.cpp
 void staggerDots(Function& function, Schedule& schedule);
 void chooseWidths(Function& function, Schedule& schedule);
-void skewLoops(Function& function, Schedule& schedule);
 void placeDotWaits(Function& function, Schedule& schedule);
 void allocateShared(Function& function, Schedule& schedule);
 void insertBarriers(Function& function, Schedule& schedule);

@@ -14,8 +14,6 @@
 //                                    dot_wait {pending = 0}
 //                                    ring_release {keep = 0}
 //
-// A skewed loop comes with one wait, and its conditional dot stays in flight while the other's result is read.
-//
 // {carried} lets a dot work in the registers of that carried value, so that the back edge copies nothing.
 #include <algorithm>
 #include <unordered_set>
@@ -27,21 +25,18 @@
 namespace tegula {
 namespace {
 
-struct Release {
-  Values ring;
-  Attrs attrs;
-};
-
 struct InFlight {
   Op* dot;
   Value* result;  // the dot's, or the carried value that it became
   bool isFromLastIteration = false;
-  std::vector<Release> releases;
+  std::vector<Values> releases;  // the operands of each
 };
 using Queue = std::vector<InFlight>;  // oldest first
 
-// A wait that says neither how many dots it leaves nor which buffers it frees.
-bool asksForWait(const Op& op) { return op.is(Opcode::DotWait) && !op.hasAttr("pending"); }
+Op* onlyUser(const Value* value) {
+  const bool isOnly = value->users().size() == 1 && value->users()[0]->block() == value->block();
+  return isOnly ? value->users()[0] : nullptr;
+}
 
 Values buffersOf(const Op& dot) {
   Values buffers;
@@ -62,10 +57,6 @@ bool isDoneReadingBefore(const Op* reader, const Op& dot) {
 
 // Marks the dots on a carried value's way round the loop, where nothing else sees the steps of that way.
 void markCarried(const Carried& carried) {
-  if (Op* dot = onlyUser(carried.current()); dot && dot->is(Opcode::DotAsync) && isConditional(*dot)) {
-    if (dot->operand(2) == carried.current()) dot->setAttr({"carried", int64_t(carried.index)});
-    return;
-  }
   std::vector<Op*> dots;
   const Op* reader = &carried.body().yield();
   for (const Value* value = carried.next(); value != carried.current();) {
@@ -136,7 +127,7 @@ class WaitPlacer {
     const bool refills = std::ranges::count(ops_, Opcode::RingAcquire, &Op::opcode) != 0;
     return dot.hasAttr("carried") && (isOnlyAccumulated(entry) || !refills) && !readersOfCarried_.contains(&dot) &&
            std::ranges::none_of(buffersOf(dot), [&](const Value* buffer) { return loop.defines(*buffer); }) &&
-           std::ranges::all_of(entry.releases, [](const Release& each) { return each.ring[0]->type.slots > 1; });
+           std::ranges::all_of(entry.releases, [](const Values& ring) { return ring[0]->type.slots > 1; });
   }
 
   // Whether the dot accumulates in registers that already hold its start.
@@ -148,7 +139,7 @@ class WaitPlacer {
   }
 
   bool disturbs(Op& op, const InFlight& dot) const {
-    if (op.is(Opcode::Yield) || asksForWait(op) || isLoop(op) || writers_.contains(&op)) return true;
+    if (op.is(Opcode::Yield) || isLoop(op) || writers_.contains(&op)) return true;
     if (op.is(Opcode::DotAsync)) {
       if (!startsFromZero(op) && !worksInPlace(op)) return true;
       const bool sameShape = op.operand(0)->type.elementBytes() == dot.dot->operand(0)->type.elementBytes() &&
@@ -166,8 +157,8 @@ class WaitPlacer {
     Op& wait = builder.op(Opcode::DotWait, {}, {}, {{"pending", int64_t(queue.size() - count)}});
     for (const InFlight& dot : std::span(queue).first(count)) {
       for (Value* buffer : buffersOf(*dot.dot)) wait.addOperand(buffer);
-      for (const auto& [ring, attrs] : dot.releases) {
-        Op& release = builder.op(Opcode::RingRelease, ring, {}, attrs);
+      for (const Values& ring : dot.releases) {
+        Op& release = builder.op(Opcode::RingRelease, ring);
         if (dot.isFromLastIteration)
           release.setAttr({"keep", int64_t(dot.dot->block() == wait.block() && waitsBefore(wait, ring[0]))});
       }
@@ -186,7 +177,7 @@ class WaitPlacer {
       return !dot.isFromLastIteration &&
              std::ranges::find_first_of(release.operands(), buffersOf(*dot.dot)) != release.operands().end();
     });
-    if (reader != queue.rend()) reader->releases.push_back({release.operands(), release.attrs()});
+    if (reader != queue.rend()) reader->releases.push_back(release.operands());
     return reader != queue.rend();
   }
 
@@ -194,10 +185,7 @@ class WaitPlacer {
   size_t countToRetire(Op& op, const Queue& queue) const {
     const auto inherited = std::ranges::count(queue, true, &InFlight::isFromLastIteration);
     const auto isDisturbed = [&](const InFlight& dot) { return disturbs(op, dot); };
-    if (std::ranges::any_of(queue, isDisturbed)) {
-      const bool lastMayStay = isConditional(*queue.back().dot) && !isDisturbed(queue.back());
-      return queue.size() - (lastMayStay ? 1 : 0);
-    }
+    if (std::ranges::any_of(queue, isDisturbed)) return queue.size();
     if (inherited == 0 ||
         (size_t(inherited) == queue.size() && !op.is(Opcode::RingAcquire) && !op.is(Opcode::RingRelease)))
       return 0;
@@ -213,8 +201,7 @@ class WaitPlacer {
       if (count > 0 && inserts) retire(*op, queue, count);
       queue.erase(queue.begin(), queue.begin() + int(count));
       if (op->is(Opcode::DotAsync)) queue.push_back({op, op->result()});
-      const bool hasMoved = asksForWait(*op) || (op->is(Opcode::RingRelease) && postpone(*op, queue));
-      if (hasMoved && inserts) op->erase();
+      if (op->is(Opcode::RingRelease) && postpone(*op, queue) && inserts) op->erase();
     }
     return queue;
   }

@@ -19,21 +19,8 @@ void append(Values& values, const Values& more) { values.insert(values.end(), mo
 
 }  // namespace
 
-Op* onlyUser(const Value* value) {
-  const bool isOnly = value->users().size() == 1 && value->users()[0]->block() == value->block();
-  return isOnly ? value->users()[0] : nullptr;
-}
-
 bool isInnermostFor(const Op& op) {
   return op.is(Opcode::For) && std::ranges::none_of(op.region().walk(), [](const Op* inner) { return isLoop(*inner); });
-}
-
-std::vector<Op*> dependentDots(const Op& loop) {
-  if (!isInnermostFor(loop)) return {};
-  std::vector<Op*> dots = loop.region().walk();
-  std::erase_if(dots, [](const Op* op) { return !op->is(Opcode::DotAsync); });
-  if (dots.size() != 2 || dots[0]->parent() != &loop || dots[1]->parent() != &loop) return {};
-  return std::ranges::count(dependenciesOf({dots[1]->operand(0)}), dots[0]) != 0 ? dots : std::vector<Op*>{};
 }
 
 const Op* loopAround(const Op& op) {

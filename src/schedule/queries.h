@@ -10,15 +10,6 @@ inline bool isDot(const Op& op) {
   return op.is(Opcode::DotAsync) || op.is(Opcode::DotWarp) || op.is(Opcode::DotScalar);
 }
 
-// One that starts only where its last operand is true, and else gives its accumulator.
-inline bool isConditional(const Op& dot) { return dot.operands().size() > 3; }
-
-// An innermost loop's warpgroup dots, if there are two and the second waits for arithmetic on the result of the first.
-std::vector<Op*> dependentDots(const Op& loop);
-
-// Null unless the value has one use, in its own block.
-Op* onlyUser(const Value* value);
-
 bool isInnermostFor(const Op& op);
 const Op* loopAround(const Op& op);  // the nearest, or null
 

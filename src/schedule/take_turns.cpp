@@ -7,7 +7,6 @@
 //                                  take_turn; dot_async %p, ...
 //                                pass_turn
 //
-// In a skewed loop the two dots stand together, and so does the turn.
 // A single warpgroup can only alternate with another block. A barrier in the loop would wait for the group that is
 // waiting for its turn, so this runs once those are known.
 #include <algorithm>
@@ -24,12 +23,15 @@ bool waitsForOtherGroup(const Op* op) {
          (op->is(Opcode::RingWait) && op->operand(0)->type.slots == 1);
 }
 
+// The loop's dots, if there are two and the second waits for arithmetic on the result of the first.
+std::vector<Op*> dependentDots(const Op& loop) {
+  std::vector<Op*> dots = loop.region().walk();
+  std::erase_if(dots, [](const Op* op) { return !op->is(Opcode::DotAsync); });
+  if (dots.size() != 2 || dots[0]->parent() != &loop || dots[1]->parent() != &loop) return {};
+  return std::ranges::count(dependenciesOf({dots[1]->operand(0)}), dots[0]) != 0 ? dots : std::vector<Op*>{};
+}
+
 void alternate(Op& loop, const std::vector<Op*>& dots) {
-  if (isConditional(*dots[1])) {
-    Builder::before(*dots[0]).op(Opcode::TakeTurn, {});
-    Builder::after(*dots[1]).op(Opcode::PassTurn, {});
-    return;
-  }
   Builder::before(loop).op(Opcode::TakeTurn, {});
   Builder::after(*dots[0]).op(Opcode::PassTurn, {});
   Builder::before(*dots[1]).op(Opcode::TakeTurn, {});
@@ -44,7 +46,7 @@ void takeTurns(Function& function, Schedule& schedule) {
   Block& consumer = roles->region(0);
   bool alternates = false;
   for (Op* loop : consumer.walk()) {
-    const std::vector<Op*> dots = dependentDots(*loop);
+    const std::vector<Op*> dots = isInnermostFor(*loop) ? dependentDots(*loop) : std::vector<Op*>{};
     if (dots.empty()) continue;
     schedule.needsSecondBlock = schedule.numWarps == kWarpsPerGroup;
     if (schedule.numWarps != 2 * kWarpsPerGroup || std::ranges::any_of(loop->region().walk(), waitsForOtherGroup))

@@ -1,4 +1,4 @@
-"""A loop of two dependent dots gives the same whether or not its second dot is put off to the next iteration."""
+"""Loops of two dependent dots, as in attention, with exact results for any number of trips."""
 
 import numpy as np
 import pytest
@@ -44,9 +44,7 @@ def test_any_number_of_trips(first, second, reduces, rows, num_stages):
     q, k, v = whole((3 * rows, 16), f16), np.sign(whole((7 * 64, 16), f16)), whole((7 * 64, 32), f16)
     q = np.sign(q) * (np.arange(16) % 4 == 0)
     out, total = blank((3 * rows, 32), f32), blank(3 * rows, f32)
-    compiled = two_loops[(3,)](
-        q, k, v, out, total, first, second, rows, reduces, num_warps=rows // 16, num_stages=num_stages
-    )
+    two_loops[(3,)](q, k, v, out, total, first, second, rows, reduces, num_warps=rows // 16, num_stages=num_stages)
     keys = 64 * (first + second)
     weights, shrink = wide(q) @ wide(k[:keys]).T, np.ones((3 * rows, 1))
     if reduces:
@@ -54,6 +52,3 @@ def test_any_number_of_trips(first, second, reduces, rows, num_stages):
         weights = np.exp2(weights) * shrink
     check(out, 5 * shrink + weights @ wide(v[:keys]))
     check(total, 3 * shrink[:, 0] + weights.sum(1) * reduces)
-    if max(first, second) > 1:  # a loop of one trip is unrolled
-        notes = " ".join(compiled.metadata.notes)
-        assert "skewed" in notes and ("its own sum" in notes) == reduces
