@@ -116,7 +116,11 @@ void delayStores(Function& function, Schedule& schedule) {
   const std::vector<int>& box = schedule.plan.maps[store.intAttr("map")].box;
   const int64_t parts = tile->type.layout->registerCount() * kWarpSize / elementCount(Shape(box.begin(), box.end()));
   const bool isPacked = tile->type.elementBytes() >= (isFloat(tile->type.dtype) ? 2 : 4);
+  const auto takesRegisters = [&](const Op* op) {
+    return op != dots[0] && !op->results().empty() && op->type().isTile();
+  };
   if (!isPacked || copyMask(*tile->type.layout) != 0 || parts > kMostParts ||
+      std::ranges::any_of(steps.region().walk(), takesRegisters) ||
       registersNeeded(steps.region()) + registersOf(tile) > kMostRegisters) {
     return;
   }

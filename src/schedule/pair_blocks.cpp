@@ -1,4 +1,4 @@
-// Lets two neighbouring blocks of a persistent kernel fetch once the tiles that both need.
+// Lets two neighbouring blocks of a persistent kernel fetch once the tiles that both need, where L2 is the limit.
 //
 //   for p in programs:                for p in programs:
 //     %n = column(p)                    %n = column(p); %same = %n == column(p ^ 1)

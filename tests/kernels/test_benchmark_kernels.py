@@ -221,6 +221,7 @@ def test_twelve_arguments():
     check(out, (a + b + c) * 0.5 + 138)
 
 
+@pytest.mark.hopper
 @pytest.mark.devices("sim", "cuda")
 @pytest.mark.parametrize("k", [16, 128, 192, 400])
 def test_a_result_leaves_during_any_number_of_the_next_tiles_steps(k):
@@ -228,4 +229,4 @@ def test_a_result_leaves_during_any_number_of_the_next_tiles_steps(k):
     a, bt, c = whole((m, k), f16), whole((n, k), f16), blank((m, n), f16)
     compiled = kernels.matmul_persistent[(3,)](a, bt, c, m, n, k, 128, 256, 64, False, num_warps=8)
     check(c, wide(a) @ wide(bt).T)
-    assert any("under the next tile" in note for note in compiled.metadata.notes) or "sm_90" not in compiled.asm["ptx"]
+    assert any("under the next tile" in note for note in compiled.metadata.notes)

@@ -1,4 +1,4 @@
-"""Blocks of a persistent kernel work in pairs where rows split sectors, and fetch a common tile once."""
+"""Blocks of a persistent kernel work in pairs where L2 would hold them up, and fetch a common tile once."""
 
 import numpy as np
 import pytest
@@ -42,8 +42,9 @@ def test_two_warpgroups_and_several_boxes(kernel, b_by_column, monkeypatch):
     assert shares(multiply((264, 264, 328), (128, 256, 64), b_by_column, kernel, num_warps=8)) == 2
 
 
-def test_rows_of_whole_sectors_need_no_pairs():
-    assert shares(multiply((128, 128, 144))) == 0
+@pytest.mark.parametrize("tile, num_warps, shared", [((128, 256, 64), 8, 0), ((64, 128, 64), 4, 2)])
+def test_with_rows_of_whole_sectors_only_small_tiles_are_shared(tile, num_warps, shared):
+    assert shares(multiply((256, 256, 144), tile, num_warps=num_warps)) == shared
 
 
 @pytest.mark.devices("sim")

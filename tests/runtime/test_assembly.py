@@ -102,3 +102,10 @@ def test_dots_stay_asynchronous(row, config, monkeypatch):
         raise
     assert "registers" in report
     assert not re.findall(r".*\bC75\d\d\b.*", report)
+
+
+def test_a_result_does_not_wait_in_registers_that_the_loop_needs(monkeypatch):
+    monkeypatch.setenv("TEGULA_DEVICE", "sim:sm_90")
+    kernel, arguments, _ = ROWS["int4"]
+    compiled = kernel.warmup(*arguments, 256, 128, 64, grid=(1,), num_warps=8, skip_passes=("load-by-producer",))
+    assert not any("under the next tile" in note for note in compiled.metadata.notes)
