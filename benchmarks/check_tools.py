@@ -24,7 +24,7 @@ import tegula.language as tl
 
 ROOT = Path(__file__).parents[1]
 TOOLKIT = Path(shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc").resolve().parents[1]
-SIZE, LAUNCHES, ROUNDS = 4096, 100, 5
+SIZE, LAUNCHES, ROUNDS, TURNS = 4096, 100, 5, 3
 CONFIG = {"BM": 128, "BN": 256, "BK": 64, "num_warps": 8, "num_stages": 4}
 driver = ctypes.CDLL(os.environ.get("TEGULA_CUDA_DRIVER", "libcuda.so.1"))
 
@@ -61,7 +61,7 @@ class Matrix:
 
 
 def time_from_python():
-    """The microseconds of a launch, timed as the C program times it."""
+    """The microseconds of a launch in each round, timed as the C program times it."""
     launch = runpy.run_path(str(ROOT / "examples/demo.py"))["matmul"][SIZE // CONFIG["BM"], SIZE // CONFIG["BN"]]
     arguments, times = (Matrix(), Matrix(), Matrix(), SIZE, SIZE, SIZE), []
     assert any("specialized" in note for note in launch(*arguments, **CONFIG).metadata.notes)
@@ -72,7 +72,7 @@ def time_from_python():
             launch(*arguments, **CONFIG)
         driver.cuCtxSynchronize()
         times.append(1e6 * (time.perf_counter() - start) / LAUNCHES)
-    return statistics.median(times)
+    return times
 
 
 def check_export(folder):
@@ -82,9 +82,14 @@ def check_export(folder):
     library = re.search(r"/\S*/lib(cuda|mock)\.so\S*", Path("/proc/self/maps").read_text())[0]
     sources = [ROOT / "examples/export/main.c", folder / "matmul.c"]
     must("cc", "-O2", "-I", folder, "-I", TOOLKIT / "include", *sources, library, "-o", folder / "matmul")
-    small, large = run(folder / "matmul", 272, 144, 208, 0), run(folder / "matmul", SIZE, SIZE, SIZE, LAUNCHES)
+    small, large = run(folder / "matmul", 272, 144, 208, 0), run(folder / "matmul", SIZE, SIZE, SIZE, 0)
     print(f"272x144x208 from C: {small[1].strip()}\n{SIZE}^3 from C: {large[1].splitlines()[0]}")
-    in_c, in_python = statistics.median(map(float, re.findall(r"([\d.]+) us", large[1]))), time_from_python()
+    # The GPU's clock drifts with its power and its other work, so the two take turns, and each counts its best round.
+    in_c = in_python = float("inf")
+    for _ in range(TURNS):
+        said = run(folder / "matmul", SIZE, SIZE, SIZE, LAUNCHES)[1]
+        in_c = min(in_c, *map(float, re.findall(r"([\d.]+) us", said)))
+        in_python = min(in_python, *time_from_python())
     print(f"a launch: {in_c:.1f} us from C, {in_python:.1f} us from Python")
     return small[0] == large[0] == 0 and "/fast" in large[1] and in_c < 1.03 * in_python
 
@@ -95,7 +100,7 @@ def check_profile(folder):
     launches = [
         each for each in json.loads((folder / "trace.json").read_text())["traceEvents"] if each["name"] == "matmul"
     ]
-    by_events, by_clock = statistics.median(each["dur"] for each in launches), float(said.split()[0])
+    by_events, by_clock = statistics.mean(each["dur"] for each in launches), float(said.split()[0])
     print(f"a launch: {by_events:.1f} us in the profile, {by_clock:.1f} us by the clock")
     is_counted = launches[0]["args"]["operations"] == 2 * SIZE**3 and len(launches) == ROUNDS * LAUNCHES + 1
     return is_counted and abs(by_events / by_clock - 1) < 0.1
@@ -137,7 +142,7 @@ CHECKS = {"export": check_export, "profile": check_profile, "edit": check_edit, 
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--time"]:
-        print(f"{time_from_python():.1f} us")
+        print(f"{statistics.mean(time_from_python()):.1f} us")
     elif sys.argv[1:2] == ["--mark"]:
         print(marked(int(sys.argv[2])))
     else:

@@ -47,6 +47,9 @@ const Gpu& gpuAt(int ordinal) {
 }
 
 int currentGpu() {
+  // Asking without a context would fail, which compute-sanitizer counts among a program's errors.
+  ContextHandle context = nullptr;
+  if (driver().currentContext(&context) != kSuccess || !context) return 0;
   int device = 0;
   return driver().currentDevice(&device) == kSuccess ? device : 0;
 }

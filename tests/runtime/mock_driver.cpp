@@ -35,6 +35,7 @@ struct CUfunc_st {
 extern "C" {
 int (*mock_on_launch)(const MockLaunch*) = nullptr;
 int mock_refuses_cubins = 0;
+int mock_calls_without_context = 0;
 int mock_loads = 0, mock_waits = 0;
 int mock_allocations = 0, mock_is_capturing = 0, mock_fills = 0;
 int mock_microseconds_per_launch = 250;  // a test may set it from within the launch
@@ -128,6 +129,7 @@ CUresult cuCtxSetCurrent(CUcontext context) { return current = context, CUDA_SUC
 CUresult cuCtxSynchronize() { return ++mock_waits, current ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT; }
 
 CUresult cuCtxGetDevice(CUdevice* device) {
+  mock_calls_without_context += !current;
   return current ? (*device = current->device, CUDA_SUCCESS) : CUDA_ERROR_INVALID_CONTEXT;
 }
 

@@ -54,7 +54,7 @@ def driver(monkeypatch):
 
     ctypes.c_void_p.in_dll(mock, "mock_on_launch").value = ctypes.cast(record, ctypes.c_void_p).value
     yield state
-    assert variable("allocations").value == 0
+    assert variable("allocations").value == variable("calls_without_context").value == 0
 
 
 registered = []  # for good, so that no later array has one's address
