@@ -10,6 +10,7 @@ namespace tegula::ptx {
 namespace {
 
 constexpr int kDepthBytes = 32;  // of one tensor-core instruction
+constexpr int kMostHoistedDescriptors = 8;
 
 class Operand {
  public:
@@ -74,8 +75,13 @@ class Descriptors {
     high_ = word(8 * slabs.bytes / 16 | swizzle << 30);
   }
 
-  Reg at(uint32_t index, int64_t k) const {
-    return e_.ptx.pure(Width::B64, "mov.b64 $d, {$0, $1};", low_.plus(offsetOf(index, k) / 16), high_);
+  Reg at(uint32_t index, int64_t k, bool mayHoist) const {
+    const Reg sum = low_.plus(offsetOf(index, k) / 16);
+    if (mayHoist) return e_.ptx.pure(Width::B64, "mov.b64 $d, {$0, $1};", sum, high_);
+    const Reg low = e_.ptx.fresh(Width::B32), descriptor = e_.ptx.fresh(Width::B64);
+    e_.ptx.compute("add.s32 $0, $1, $2;", output(low), sum.base(), word(sum.offset));
+    e_.ptx.compute("mov.b64 $0, {$1, $2};", output(descriptor), low, high_);
+    return descriptor;
   }
 
   bool isTransposed;
@@ -88,6 +94,20 @@ class Descriptors {
   Bases offsets_;
   Reg low_, high_;
 };
+
+// Hoisted descriptors that the uniform registers cannot hold take two of every thread's, and push other values out.
+bool hasRoomToHoistDescriptors(const Block& block) {
+  int64_t invariant = 0;
+  for (const Op* op : block.ops()) {
+    if (!op->is(Opcode::DotAsync)) continue;
+    for (const DotSide side : {DotSide::A, DotSide::B}) {
+      const Operand operand(*op, side);
+      if (operand.type.isBuffer() && operand.value->block() != &block)
+        invariant += ceilDiv(operand.extent(), operand.depthOfStep());
+    }
+  }
+  return invariant <= kMostHoistedDescriptors;
+}
 
 // The accumulator's registers of one instruction that is `columns` wide. Where the tile is too small, some are 0.
 Bases accumulatorBits(const Shape& shape, int64_t columns) {
@@ -238,6 +258,7 @@ void emitDotAsync(Emitter& e, const Op& op) {
   std::optional<Descriptors> left;
   if (a.type.isBuffer()) left.emplace(e, a, layout);
   const Descriptors right(e, b, layout);
+  const bool mayHoist = hasRoomToHoistDescriptors(*op.block());
 
   // No register that a wgmma reads may be written after the fence.
   std::vector<std::vector<Arg>> steps;
@@ -247,10 +268,10 @@ void emitDotAsync(Emitter& e, const Op& op) {
       if (columns == 0) continue;
       Regs updated = groupAt(sums, layout, start, within);
       updated.resize(columns / 2);
-      Regs operand = left ? Regs{left->at(start, k)} : a.fragment(e, start, k);
+      Regs operand = left ? Regs{left->at(start, k, mayHoist)} : a.fragment(e, start, k);
       for (Reg& held : operand) held = e.ptx.plain(held);
       steps.push_back(
-          {updated, oneOrVector(operand), right.at(start, k), e.ptx.plain(truth(k > 0 || !startsFromZero)), columns});
+          {updated, oneOrVector(operand), right.at(start, k, mayHoist), e.ptx.plain(truth(k > 0 || !startsFromZero)), columns});
     }
   }
   const std::string pattern =

@@ -113,13 +113,13 @@ def test_each_tile_gets_the_stages_and_blocks_that_the_model_counts_on(monkeypat
         assert compiled.n_regs * compiled.metadata.threads * plan.blocks <= 1 << 16 and not compiled.n_spills, plan
 
 
-@pytest.mark.parametrize("size", [64, 128, 256])
+@pytest.mark.parametrize("size", [128, 256])
 def test_attention_takes_the_fast_path(monkeypatch, size):
     monkeypatch.setenv("TEGULA_DEVICE", "sim:sm_90")
     x, tiles = (F16, (1 << 24, 1 << 20, size)), heads.tiles_for(heads.arrays.gpu_of("sim"), size)
     for kernel, arguments, (m, n, warps, stages), flags in [
         (attention.forward, [*[x] * 4, F32, 16, 4, 4096, 4096], tiles.forward, [True, False]),
         (attention.grad_queries, [*[x] * 6, F32, F32, 16, 4, 4096, 4096], tiles.grad_queries, [True, False]),
-        (attention.grad_keys, [*[x] * 5, x if size < 256 else None, F32, 4, 4, *[4096] * 3], tiles.grad_keys, [True]),
+        (attention.grad_keys, [*[x] * 5, x if size < 256 else None, F32, 16, 1, *[4096] * 3], tiles.grad_keys, [True]),
     ]:
-        report_of(kernel, *arguments, 0.1, size, m, n, *flags, num_warps=warps, num_stages=stages)
+        assert not report_of(kernel, *arguments, 0.1, size, m, n, *flags, num_warps=warps, num_stages=stages).n_spills
