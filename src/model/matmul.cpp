@@ -116,13 +116,19 @@ class Estimate {
         busy_(slowest(arithmeticStep(), sharedStep(), feedStep()) * tileFactor()) {}
 
   double seconds() const {
-    double total = plan_.realigns ? copy(product_.a, product_.m) + copy(product_.b, product_.n) : 0;
+    double total = realigning();
     if (plan_.wholeTiles > 0) {
       const double ragged = product_.n % 8 == 0 ? 1 : cost(RaggedOutput);
       total += launch(plan_.wholeTiles, 1, ceilDiv(product_.k, plan_.depth), product_.resultBytes, ragged);
     }
     if (plan_.splitTiles > 0) total += launch(plan_.splitTiles, plan_.parts, plan_.steps, kPartBytes, 1) + join();
     return total;
+  }
+
+  // What a product of these tiles would take if it could be split evenly, and joined by an empty launch.
+  double lowerBound() const {
+    const double steps = double(plan_.wholeTiles + plan_.splitTiles) * double(product_.k) / plan_.depth;
+    return realigning() + cost(Launch) + cost(JoinLaunch) + steps * busy_ / machine_.multiprocessors;
   }
 
  private:
@@ -195,6 +201,8 @@ class Estimate {
     const double bytes = 2.0 * double(product_.batch * lines) * double(product_.k) * product_.operandBytes;
     return operand.alignment < kCacheLineBytes ? cost(Launch) + memory(bytes) : 0;
   }
+
+  double realigning() const { return plan_.realigns ? copy(product_.a, product_.m) + copy(product_.b, product_.n) : 0; }
 
   double join() const {
     const double bytes = double(plan_.splitTiles * plan_.parts) * liveRows_ * plan_.columns * kPartBytes;
@@ -277,10 +285,12 @@ double MatmulModel::seconds(const Product& product, const Plan& plan) const {
 
 Plan MatmulModel::best(const Product& product) const {
   Plan best;
-  double least = 0;
+  double least = 0, boundOfSplits = 0;
   for (const Plan& plan : plans(product)) {
-    const double time = seconds(product, plan);
-    if (best.rows == 0 || time < least) best = plan, least = time;
+    if (plan.splitTiles > 0 && boundOfSplits >= least) continue;
+    const Estimate estimate(machine_, factors_, product, plan);
+    if (plan.splitTiles == 0) boundOfSplits = estimate.lowerBound();
+    if (const double time = estimate.seconds(); best.rows == 0 || time < least) best = plan, least = time;
   }
   return best;
 }

@@ -47,7 +47,7 @@ class MatmulModel {
  public:
   explicit MatmulModel(const Machine& machine, Factors factors = Factors(factorNames().size(), 1.0));
 
-  std::vector<Plan> plans(const Product& product) const;  // never empty
+  std::vector<Plan> plans(const Product& product) const;  // never empty; a tile's splits follow its unsplit plan
   double seconds(const Product& product, const Plan& plan) const;
   Plan best(const Product& product) const;
 

@@ -270,8 +270,8 @@ void emitDotAsync(Emitter& e, const Op& op) {
       updated.resize(columns / 2);
       Regs operand = left ? Regs{left->at(start, k, mayHoist)} : a.fragment(e, start, k);
       for (Reg& held : operand) held = e.ptx.plain(held);
-      steps.push_back(
-          {updated, oneOrVector(operand), right.at(start, k, mayHoist), e.ptx.plain(truth(k > 0 || !startsFromZero)), columns});
+      steps.push_back({updated, oneOrVector(operand), right.at(start, k, mayHoist),
+                       e.ptx.plain(truth(k > 0 || !startsFromZero)), columns});
     }
   }
   const std::string pattern =

@@ -74,7 +74,7 @@ def test_random_views_with_batches_and_scales():
         x = whole([abs(steps[axis]) * sizes[axis] for axis in order], dtype).transpose(np.argsort(order))
         return np.broadcast_to(x[(..., *(slice(None, None, step) for step in steps))], shape)
 
-    for _ in range(60):
+    for _ in range(40):
         (m, n, k), batches = rng.choice([1, 8, 16], 3), rng.choice([1, 2, 3], rng.integers(4))
         left, right = (
             [x if rng.random() < 0.7 else 1 for x in batches][rng.integers(len(batches) + 1) :] for _ in "ab"

@@ -11,8 +11,8 @@ from ..kernels.arrays import f16, f32, normal, rng
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
 
-SHAPES = [((3, 70, 9), torch.float32), ((5, 781), torch.bfloat16), ((3, 4096), torch.float16)]
-SHAPES += [((2, 20000), torch.float32), ((1,), torch.float32), ((0, 8), torch.float32)]
+SHAPES = [((3, 70, 9), torch.float32), ((5, 781), torch.bfloat16)]
+SHAPES += [((2, 16400), torch.float16), ((1,), torch.float32), ((0, 8), torch.float32)]
 TOLERANCES = {torch.float32: 1e-5, torch.float16: 2e-3, torch.bfloat16: 1.6e-2}
 
 

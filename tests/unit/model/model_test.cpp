@@ -74,7 +74,7 @@ TEST(Model, SplitsWhereTilesAreFewOrTheLastWaveIsNearlyEmpty) {
   EXPECT_TRUE(model.best({1, 5000, 5000, 5000, 2, 2, false, {true, 16}, {true, 16}}).realigns);
 }
 
-TEST(Model, EveryPlanCoversItsProductOnEveryTarget) {
+TEST(Model, EveryPlanCoversItsProductAndNoneBeatsTheBest) {
   std::mt19937 random(1);
   for (const Target& target : allTargets()) {
     const MatmulModel model{Machine(target)};
@@ -82,10 +82,12 @@ TEST(Model, EveryPlanCoversItsProductOnEveryTarget) {
       Product product = randomProduct(random);
       product.k -= int(random() % 8);
       product.isExact = product.operandBytes == 4 && i % 2 == 0;
+      product.a.alignment = 16 << i % 4;
+      const double least = model.seconds(product, model.best(product));
       for (const Plan& plan : model.plans(product)) {
         const int64_t tiles = product.batch * ceilDiv(product.m, plan.rows) * ceilDiv(product.n, plan.columns);
         ASSERT_EQ(plan.wholeTiles + plan.splitTiles, tiles);
-        ASSERT_GT(model.seconds(product, plan), 0);
+        ASSERT_GE(model.seconds(product, plan), least);
         ASSERT_LE((plan.rows + plan.columns) * plan.depth * product.operandBytes * plan.stages,
                   target.sharedBytesPerBlock);
         if (plan.splitTiles == 0) continue;
