@@ -5,6 +5,7 @@ import json
 import random
 import re
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -57,6 +58,13 @@ def test_a_shipped_fit_serves_unless_the_user_has_a_good_one(times, tmp_path, mo
             assert model.factors_for(MACHINE) == shipped["factors"]
     own.write_text(json.dumps(shipped | {"factors": {"feed": 2}}))
     assert model.factors_for(MACHINE) == {"feed": 2}
+
+
+def test_the_shipped_fit_is_that_of_the_saved_times():
+    machine, samples = fitting.load_times(Path(__file__).parents[2] / "benchmarks/data/h100-matmul-times.json")
+    fit = fitting.fit(machine, samples)
+    assert model.factors_for(machine) == pytest.approx(fit.factors, rel=0.01)
+    assert fit.speed_with > 0.95
 
 
 def test_bad_times_are_refused(times):
