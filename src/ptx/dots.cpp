@@ -1,4 +1,6 @@
 // Dots: by FMA, by mma.sync and by wgmma.
+#include <algorithm>
+
 #include "layout/hardware.h"
 #include "ptx/exchange.h"
 #include "ptx/ops.h"
