@@ -55,16 +55,16 @@ class WindowChooser {
       const bool gains = op->is(Opcode::Atomic) || (hasDots && isLargeMatrix(*op));
       if ((isDescriptors(op) || (isSpecialized && gains)) && accepts(*op, sizeObstacle(*op))) stores.push_back(op);
     }
-    // Those that remain are ordered among themselves, by insert-barriers.
-    const std::vector<Op*> candidates = stores;
-    std::erase_if(stores, [&](const Op* store) {
-      const auto isInOrder = [&](const Op& other) {
-        return std::ranges::count(candidates, &other) != 0 || (isProduced(other) && feeds(other, *store));
-      };
-      if (!ahead_.isOvertaken(*store, Reads | Writes, isInOrder)) return false;
-      schedule_.note(*store, "no TMA: it must stay in order with another access or a barrier");
-      return true;
-    });
+    // Those that remain are ordered among themselves, by insert-barriers. So one that goes may take others with it.
+    const auto isOvertaken = [&](const Op* store) {
+      return ahead_.isOvertaken(*store, Reads | Writes, [&](const Op& other) {
+        return std::ranges::count(stores, &other) != 0 || (isProduced(other) && feeds(other, *store));
+      });
+    };
+    for (auto store = stores.end(); (store = std::ranges::find_if(stores, isOvertaken)) != stores.end();) {
+      schedule_.note(**store, "no TMA: it must stay in order with another access or a barrier");
+      stores.erase(store);
+    }
     convert(stores);
   }
 

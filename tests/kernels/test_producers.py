@@ -21,3 +21,20 @@ def test_tiles_of_one_type_are_read_by_threads_and_then_by_tensor_cores():
     a, b, out = whole((5, 64, 64), f16), whole((64, 64), f16), blank((64, 64), f32)
     computed_then_direct[(1,)](a, b, out, 5)
     check(out, (wide(1 - a) @ wide(b) + wide(b) @ wide(a)).sum(0))
+
+
+@tegula.jit
+def draft_then_result(A, B, Bias, Out, trips):
+    acc = tl.zeros((64, 64), tl.float32)
+    for i in range(trips):
+        acc = tl.dot(read(A + i * 4096, (64, 64)), read(B + i * 4096, (64, 64)), acc)
+    write(Out, acc)
+    write(Out, acc + tl.load(Bias))
+
+
+def test_a_store_that_cannot_use_tma_stays_in_order_with_one_that_could():
+    a, b, out = whole((5, 64, 64), f16), whole((5, 64, 64), f16), blank((64, 64), f32)
+    compiled = draft_then_result[(1,)](a, b, f32([7]), out, 5)
+    check(out, (wide(a) @ wide(b)).sum(0) + 7)
+    if compiled.device != "cpu":  # the simulator does not miss the fence that TMA would need after the first store
+        assert "copy_out" not in compiled.asm["sched"]
