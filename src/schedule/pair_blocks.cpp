@@ -95,7 +95,11 @@ class Programs {
     ofOther.set(own_, other_);
     for (const Op* each : slice) b.clone(*each, ofOther);
     Value* same = hasNeighbour_;
-    for (Value* input : inputs) same = b.binary(Opcode::And, same, b.binary(Opcode::Eq, input, ofOther(input)));
+    const auto number = [&](Value* value) {
+      return value->type.dtype == DType::I1 ? b.cast(value, DType::I32) : value;
+    };
+    for (Value* input : inputs)
+      same = b.binary(Opcode::And, same, b.binary(Opcode::Eq, number(input), number(ofOther(input))));
     return same;
   }
 

@@ -76,3 +76,21 @@ def test_a_loaded_value_may_decide_what_is_common(depth, monkeypatch):
     compiled = by_expert[(7,)](a, b, experts, c, depth, 168)
     check(c, np.einsum("pmk,pnk->pmn", wide(a[..., :depth]), wide(b[experts, :, :depth])))
     assert shares(compiled) > 0 or depth == 0
+
+
+@tegula.jit
+def for_some_programs(A, B, C, K, stride):
+    rows, depths = tl.arange(0, 64), tl.arange(0, 32)
+    total = tl.zeros((64, 64), tl.float32)
+    for k in range(0, K, 32):
+        a = tl.load(A + (tl.program_id(0) * 64 + rows[:, None]) * stride + k + depths[None, :])
+        b = tl.load(B + rows[None, :] * stride + k + depths[:, None], tl.program_id(0) < 3, 0.0)
+        total = tl.dot(a, b, total)
+    tl.store(C + (tl.program_id(0) * 64 + rows[:, None]) * 64 + rows[None, :], total)
+
+
+def test_a_condition_may_decide_what_is_common():
+    a, b, c = whole((5, 64, 168), f16), whole((64, 168), f16), blank((5, 64, 64), f32)
+    compiled = for_some_programs[(5,)](a, b, c, 160, 168)
+    check(c, wide(a[..., :160]) @ wide(b[:, :160]).T * (np.arange(5) < 3)[:, None, None])
+    assert shares(compiled) > 0
