@@ -78,6 +78,12 @@ bool PointerRoots::mayShareArgument(const Value* a, const Value* b) const {
          std::ranges::find_first_of(first.parameters, second.parameters) != first.parameters.end();
 }
 
+bool PointerRoots::haveSameRoots(const Value* a, const Value* b) const {
+  if (std::max(a->id(), b->id()) >= roots_.size()) return a == b;
+  const Roots &first = roots_[a->id()], &second = roots_[b->id()];
+  return first.unknown == second.unknown && first.parameters == second.parameters;
+}
+
 std::vector<MemoryUse> memoryUses(const Function& function) {
   const PointerRoots roots(function);
   std::vector<MemoryUse> uses(function.parameters().size());

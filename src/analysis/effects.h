@@ -16,6 +16,7 @@ class PointerRoots {
   // False only if the two derive from different parameters. A pointer made from an integer may be anything, and so may
   // one that is newer than this analysis.
   bool mayShareArgument(const Value* a, const Value* b) const;
+  bool haveSameRoots(const Value* a, const Value* b) const;  // so that each may share with what the other may
 
  private:
   struct Roots {

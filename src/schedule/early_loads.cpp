@@ -9,17 +9,24 @@ namespace {
 
 class LoadFinder {
  public:
-  LoadFinder(Op& loop, const PointerRoots& roots) : loop_(loop), roots_(roots), inside_(loop.region().walk()) {}
+  LoadFinder(Op& loop, const PointerRoots& roots) : loop_(loop), roots_(roots), inside_(loop.region().walk()) {
+    for (const Op* op : inside_) {
+      const auto isAlike = [&](const Value* other) { return roots.haveSameRoots(other, pointerOf(*op)); };
+      if (op->hasAny(Writes) && std::ranges::none_of(written_, isAlike)) written_.push_back(pointerOf(*op));
+    }
+  }
 
   EarlyLoads find(size_t operands, const std::function<bool(const Op&)>& isWanted) const {
     EarlyLoads found;
     if (std::ranges::any_of(inside_, [](Op* op) { return ordersMemory(*op); })) return found;
     for (Op* op : loop_.region().ops()) {
       if (!op->is(Opcode::Load) || !op->type().isTile() || !canRunEarly(*op) || !isWanted(*op)) continue;
-      EarlyLoads wider = found;
-      wider.loads.push_back(op);
       const auto needed = std::span(op->operands()).first(std::min(operands, op->operands().size()));
-      if (extend(wider, {needed.begin(), needed.end()})) found = std::move(wider);
+      EarlyLoads more;
+      if (!extend(found, more, {needed.begin(), needed.end()})) continue;
+      found.loads.push_back(op);
+      found.carried.insert(found.carried.end(), more.carried.begin(), more.carried.end());
+      found.slice.merge(more.slice);
     }
     // A load that others' addresses depend on runs with the slice as it is.
     std::erase_if(found.loads, [&](const Op* load) { return found.slice.contains(load); });
@@ -30,12 +37,13 @@ class LoadFinder {
   bool canRunEarly(const Op& op) const {
     if (op.is(Opcode::Yield)) return true;
     if (!isRemovable(op) || op.hasAny(Scheduled)) return false;
-    return !op.is(Opcode::Load) || std::ranges::none_of(inside_, [&](const Op* other) {
-      return other->hasAny(Writes) && roots_.mayShareArgument(pointerOf(*other), pointerOf(op));
+    return !op.is(Opcode::Load) || std::ranges::none_of(written_, [&](const Value* pointer) {
+      return roots_.mayShareArgument(pointer, pointerOf(op));
     });
   }
 
-  bool extend(EarlyLoads& found, Values pending) const {
+  // Gathers in `more` what these values need beyond what has been found.
+  bool extend(const EarlyLoads& found, EarlyLoads& more, Values pending) const {
     const Block& body = loop_.region();
     while (!pending.empty()) {
       const Value* value = pending.back();
@@ -43,10 +51,11 @@ class LoadFinder {
       if (value->block() != &body) continue;
       if (!value->def()) {
         const int carried = value->index() - 1;
-        if (carried < 0 || std::ranges::count(found.carried, carried) != 0) continue;
-        found.carried.push_back(carried);
+        if (carried < 0 || std::ranges::count(found.carried, carried) + std::ranges::count(more.carried, carried) != 0)
+          continue;
+        more.carried.push_back(carried);
         pending.push_back(body.yield().operand(carried));
-      } else if (found.slice.insert(value->def()).second) {
+      } else if (!found.slice.contains(value->def()) && more.slice.insert(value->def()).second) {
         for (const Op* op : withNested(*value->def())) {
           if (!canRunEarly(*op)) return false;
           pending.insert(pending.end(), op->operands().begin(), op->operands().end());
@@ -59,6 +68,7 @@ class LoadFinder {
   Op& loop_;
   const PointerRoots& roots_;
   const std::vector<Op*> inside_;
+  std::vector<const Value*> written_;  // a pointer for each set of arguments that the loop writes
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 // Accesses to a ring's slots are kept apart by the ring's protocol, so among themselves only its steps race: a wait
 // with the reads after it, and a release with the acquire after it.
 #include <algorithm>
+#include <tuple>
 #include <unordered_set>
 #include <utility>
 
@@ -72,22 +73,35 @@ bool hasOrder(const Op& op, std::string_view order) {
 
 struct GlobalUse {
   const Op* op;
+  size_t kind;  // accesses of one kind differ, for `mustOrder`, only in their very pointer and their loop
   bool isFromLastIteration = false;
-  bool operator==(const GlobalUse&) const = default;
 };
 
 struct Unsynchronized {
   std::vector<SharedUse> shared;
   std::vector<GlobalUse> global;
 
-  template <class Use>
-  static void add(std::vector<Use>& uses, const Use& use) {
-    if (std::ranges::count(uses, use) == 0) uses.push_back(use);
+  void add(const SharedUse& use) {
+    if (std::ranges::count(shared, use) == 0) shared.push_back(use);
+  }
+
+  // A later access only asks whether some pointer or loop differs from its own, so two of each stand for any number.
+  void add(const GlobalUse& use) {
+    const auto isAlike = [&](const GlobalUse& other) {
+      return other.kind == use.kind && other.isFromLastIteration == use.isFromLastIteration;
+    };
+    const auto first = std::ranges::find_if(global, isAlike);
+    const auto bringsSecond = [&](const auto& feature) {
+      const auto differs = [&](const GlobalUse& other) { return feature(*other.op) != feature(*first->op); };
+      return differs(use) &&
+             std::ranges::none_of(global, [&](const GlobalUse& other) { return isAlike(other) && differs(other); });
+    };
+    if (first == global.end() || bringsSecond(pointerOf) || bringsSecond(loopAround)) global.push_back(use);
   }
 
   void merge(const Unsynchronized& other) {
-    for (const SharedUse& use : other.shared) add(shared, use);
-    for (const GlobalUse& use : other.global) add(global, use);
+    for (const SharedUse& use : other.shared) add(use);
+    for (const GlobalUse& use : other.global) add(use);
   }
 };
 
@@ -153,8 +167,22 @@ class BarrierPlacer {
     const bool hasScratch = op.hasAttr("scratch");
     if (hasScratch) uses[0].kind = SharedUse::Kind::Read;
     if (hasScratch || op.is(Opcode::Barrier)) state = {};
-    for (const SharedUse& use : uses) Unsynchronized::add(state.shared, use);
-    if (op.hasAny(Reads | Writes) && !hasScratch) Unsynchronized::add(state.global, {&op});
+    for (const SharedUse& use : uses) state.add(use);
+    if (op.hasAny(Reads | Writes) && !hasScratch) state.add(GlobalUse{&op, kindOf(op)});
+  }
+
+  // Compares all that `mustOrder` reads of the earlier access.
+  size_t kindOf(const Op& access) {
+    const auto traitsOf = [](const Op& op) {
+      return std::tuple(op.hasAttr("read_only"), op.intAttr("part"), op.hasAny(Writes), hasOrder(op, "acquire"));
+    };
+    const auto found = std::ranges::find_if(kinds_, [&](const Op* other) {
+      const Value *a = pointerOf(access), *b = pointerOf(*other);
+      return roots_.haveSameRoots(a, b) && a->type == b->type && traitsOf(access) == traitsOf(*other);
+    });
+    const size_t kind = found - kinds_.begin();
+    if (found == kinds_.end()) kinds_.push_back(&access);
+    return kind;
   }
 
   void synchronize(Op& before, Unsynchronized& state) {
@@ -198,6 +226,7 @@ class BarrierPlacer {
   }
 
   const PointerRoots roots_;
+  std::vector<const Op*> kinds_;  // an access of each
   std::unordered_set<const Op*> settled_;
   std::unordered_map<const Op*, std::vector<Op*>> placed_;  // by innermost loop
   bool isProbing_ = false, sawRace_ = false;

@@ -4,6 +4,7 @@
 // write of the launch overlaps what the load may read. The guard knows nothing of masks, and fails for a kernel that
 // works in place, so it is only added where the plain variant would lose nothing else.
 #include <algorithm>
+#include <unordered_set>
 
 #include "analysis/effects.h"
 #include "schedule/launch_terms.h"
@@ -34,30 +35,30 @@ LaunchTerms::Index gapBetween(LaunchTerms& terms, const Value* earlier, const Va
   return terms.combine(Sub, addressOf(terms, later), end, 64);
 }
 
-bool followsStore(const Op& load) {
-  for (const Op* op = load.previous(); op; op = op->previous()) {
-    if (op->is(Opcode::Store)) return true;
+std::vector<Op*> loadsAfterStores(const std::vector<Op*>& ops) {
+  std::vector<Op*> loads;
+  std::unordered_set<const Block*> withStore;
+  for (Op* op : ops) {
+    if (op->is(Opcode::Store)) withStore.insert(op->block());
+    const bool suits = op->is(Opcode::Load) && op->type().isTile() && isRemovable(*op) && op->textAttr("cache") != "cv";
+    if (suits && withStore.contains(op->block())) loads.push_back(op);
   }
-  return false;
-}
-
-bool isCandidate(const Op& op) {
-  return op.is(Opcode::Load) && op.type().isTile() && isRemovable(op) && op.textAttr("cache") != "cv" &&
-         followsStore(op);
+  return loads;
 }
 
 }  // namespace
 
 void loadReadOnly(Function& function, Schedule& schedule) {
   LaunchPlan& plan = schedule.plan;
-  std::vector<Op*> loads = function.walk(), writes = loads;
+  const std::vector<Op*> ops = function.walk();
   const auto isObstacle = [](const Op* op) {
     return op->is(Opcode::Dot) || op->hasAny(Scheduled) || ordersMemory(*op);
   };
-  if (!plan.guards.empty() || plan.dependentLaunch || std::ranges::any_of(loads, isObstacle)) return;
-  std::erase_if(loads, [](const Op* op) { return !isCandidate(*op); });
-  std::erase_if(writes, [](const Op* op) { return !op->hasAny(Writes); });
+  if (!plan.guards.empty() || plan.dependentLaunch || std::ranges::any_of(ops, isObstacle)) return;
+  const std::vector<Op*> loads = loadsAfterStores(ops);
   if (loads.empty()) return;
+  std::vector<Op*> writes = ops;
+  std::erase_if(writes, [](const Op* op) { return !op->hasAny(Writes); });
 
   const PointerRoots roots(function);
   const Ranges ranges(function);
@@ -68,9 +69,10 @@ void loadReadOnly(Function& function, Schedule& schedule) {
       const Value *read = pointerOf(*load), *written = pointerOf(*write);
       if (roots.mayShareArgument(read, written)) return false;
       const auto below = gapBetween(terms, read, written);
-      return terms.guard(terms.combine(Max, below, gapBetween(terms, written, read), 64));
+      return terms.guard(terms.combine(Max, below, gapBetween(terms, written, read), 64)) &&
+             guarded.guards.size() <= kMostGuards;
     });
-    if (!isApart || guarded.guards.size() > kMostGuards) continue;
+    if (!isApart) continue;
     plan = std::move(guarded);
     load->setAttr({"read_only", 1});
     schedule.note(*load, "loaded through the read-only path");

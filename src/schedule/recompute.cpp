@@ -48,8 +48,10 @@ void Recomputation::classify(const Op& op) {
 
 Value* Recomputation::inLayout(Value* tile, const Layout& layout, Op& user) {
   if (tile->type.layout && *tile->type.layout == layout) return tile;
+  // A version in a region that has ended serves no later user either.
+  std::erase_if(versions_[tile], [&](const Value* version) { return !isVisibleFrom(*version, user); });
   for (Value* version : versions_[tile]) {
-    if (*version->type.layout == layout && isVisibleFrom(*version, user)) return version;
+    if (*version->type.layout == layout) return version;
   }
   if (isRecomputed(tile)) return recompute(tile, layout, user);
 

@@ -47,6 +47,13 @@ bool hasProducer(const Function& function) {
   return std::ranges::any_of(function.walk(), [](const Op* op) { return isProduced(*op); });
 }
 
+RunAhead::RunAhead(const Function& function, const Schedule& schedule) : schedule_(schedule), roots_(function) {
+  for (Op* op : function.walk()) {
+    if (op->hasAny(Reads | Writes | Orders)) effects_.push_back(op);
+    if (op->hasAny(Writes | Orders)) writes_.push_back(op);
+  }
+}
+
 bool RunAhead::pays(const Op& load) const {
   return isInDotLoop(load) && schedule_.stagesOf(*load.parent()) > 1 && !isShort(*load.parent());
 }
@@ -69,7 +76,7 @@ bool RunAhead::canRun(const Op& op, Producer producer) const {
 }
 
 bool RunAhead::isOvertaken(const Op& access, unsigned by, const std::function<bool(const Op&)>& isInOrder) const {
-  return std::ranges::any_of(ops_, [&](const Op* other) {
+  return std::ranges::any_of(by == Writes ? writes_ : effects_, [&](const Op* other) {
     if (ordersMemory(*other)) return access.hasAny(Writes) || !loopEndsBefore(access, *other);
     if (other == &access || !other->hasAny(by)) return false;
     if (readsBack(*other, access, true) || readsBack(access, *other, isProduced(*other))) return true;

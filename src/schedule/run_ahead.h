@@ -24,8 +24,7 @@ class RunAhead {
   // One warp computes the scalars that TMA needs. A warpgroup can also compute tiles of addresses.
   enum class Producer { Warp, Warpgroup };
 
-  RunAhead(const Function& function, const Schedule& schedule)
-      : schedule_(schedule), ops_(function.walk()), roots_(function) {}
+  RunAhead(const Function& function, const Schedule& schedule);
 
   // Whether the load is in a loop whose dots are worth a producer, with its buffers and registers.
   bool pays(const Op& load) const;
@@ -42,7 +41,7 @@ class RunAhead {
   bool readsBack(const Op& write, const Op& read, bool runsAhead) const;
 
   const Schedule& schedule_;
-  const std::vector<Op*> ops_;
+  std::vector<Op*> effects_, writes_;  // both also hold the ops that order memory
   const PointerRoots roots_;
 };
 
