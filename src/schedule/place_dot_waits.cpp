@@ -79,7 +79,8 @@ void markCarried(const Carried& carried) {
 
 class WaitPlacer {
  public:
-  explicit WaitPlacer(Block& block) : block_(block), ops_(block.ops()) {
+  WaitPlacer(Block& block, int64_t mostStagedBytes)
+      : block_(block), ops_(block.ops()), mostStagedBytes_(mostStagedBytes) {
     for (const Op* op : ops_) {
       if (!op->is(Opcode::DotAsync)) continue;
       if (op->operand(0)->type.isTile() && markWriters(op->operand(0))) readersOfCarried_.insert(op);
@@ -181,8 +182,23 @@ class WaitPlacer {
     return reader != queue.rend();
   }
 
+  // Whether the op stages yet another operand, when those of the dots in flight already take much shared memory.
+  bool overfills(const Op& op, const Queue& queue) const {
+    if (!op.is(Opcode::Alloc) || queue.size() < 2) return false;
+    std::unordered_set<const Value*> held;
+    int64_t bytes = bufferBytes(op.type());
+    for (const InFlight& dot : queue) {
+      for (const Value* buffer : buffersOf(*dot.dot)) {
+        const bool isStaged = buffer->definedBy(Opcode::Alloc) && buffer->block() == &block_;
+        if (isStaged && held.insert(buffer).second) bytes += bufferBytes(buffer->type);
+      }
+    }
+    return bytes > mostStagedBytes_;
+  }
+
   // How many of the oldest must be retired before `op`.
   size_t countToRetire(Op& op, const Queue& queue) const {
+    if (overfills(op, queue)) return queue.size();
     const auto inherited = std::ranges::count(queue, true, &InFlight::isFromLastIteration);
     const auto isDisturbed = [&](const InFlight& dot) { return disturbs(op, dot); };
     if (std::ranges::any_of(queue, isDisturbed)) return queue.size();
@@ -208,19 +224,20 @@ class WaitPlacer {
 
   Block& block_;
   const std::vector<Op*> ops_;
+  const int64_t mostStagedBytes_;
   std::unordered_set<const Op*> writers_;           // of registers that a dot reads
   std::unordered_set<const Op*> readersOfCarried_;  // dots whose A the back edge writes
 };
 
 }  // namespace
 
-void placeDotWaits(Function& function, Schedule&) {
+void placeDotWaits(Function& function, Schedule& schedule) {
   std::vector<Block*> blocks;
   for (Op* op : function.walk()) {
     for (size_t i = 0; op->is(Opcode::For) && i < op->results().size(); ++i) markCarried({*op, i});
     if (op->is(Opcode::DotAsync) && std::ranges::count(blocks, op->block()) == 0) blocks.push_back(op->block());
   }
-  for (Block* block : blocks) WaitPlacer(*block).run();
+  for (Block* block : blocks) WaitPlacer(*block, schedule.target.sharedBytesPerBlock / 2).run();
 }
 
 }  // namespace tegula
