@@ -11,7 +11,7 @@
 namespace tegula {
 namespace {
 
-constexpr int kMaxDepth = 256;  // of regions and of calls, which are walked by recursion
+constexpr int kMaxDepth = 1024;  // of regions and of calls, which are walked by recursion
 constexpr int64_t kMaxInt = std::numeric_limits<int>::max();
 
 class Parser {
@@ -282,7 +282,7 @@ class Parser {
         row.place.caller = caller.made;
         row.depth = caller.depth + 1;
       }
-      if (row.depth > 4 * kMaxDepth) throw UserError(row.origin, "calls are nested too deeply");
+      if (row.depth > kMaxDepth) throw UserError(row.origin, "calls are nested too deeply");
       row.made = makeLoc(std::move(row.place));
     }
     for (const auto& [loc, number] : placeUses_) *loc = placeNumbered(number, *loc).made;

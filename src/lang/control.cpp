@@ -8,6 +8,18 @@ namespace {
 
 constexpr size_t kForBounds = 3;  // start, stop, step
 
+// Half of what the parser reads, since passes add levels.
+constexpr int kMaxNesting = 512;
+
+// The region that the builder enters next.
+Block* nested(Block& region) {
+  int depth = 0;
+  for (const Op* op = region.parent(); op; op = op->parent()) ++depth;
+  if (depth <= kMaxNesting) return &region;
+  throw UserError(region.parent()->loc, "run-time branches and loops are nested more than $0 deep", kMaxNesting)
+      .help("all that follows a run-time return, break or continue is nested in it; loop with range");
+}
+
 // Takes value `i` out of a loop that only passes it on.
 void dropCarried(Op& loop, size_t i) {
   const bool isFor = loop.is(Opcode::For);
@@ -54,7 +66,7 @@ Value* KernelBuilder::asMerged(const Operand& x, const Type& type) {
 void KernelBuilder::beginIf(const Operand& condition) {
   Value* holds = scalarCondition("`if`", condition);
   Op& op = ir().op(Opcode::If, {holds});
-  block_ = &op.addRegion();
+  block_ = nested(op.addRegion());
   op.addRegion();
 }
 
@@ -120,7 +132,7 @@ Values KernelBuilder::beginFor(const Operand& start, const Operand& stop, const 
   if (step.isConstant() && step.integer() < 0) attrs.emplace_back("down", int64_t(1));
   if (stages > 0) attrs.emplace_back("stages", stages);
   if (unroll > 0) attrs.emplace_back("unroll", unroll);
-  block_ = &ir().op(Opcode::For, operands, {arguments.begin() + 1, arguments.end()}, attrs).addRegion(arguments);
+  block_ = nested(ir().op(Opcode::For, operands, {arguments.begin() + 1, arguments.end()}, attrs).addRegion(arguments));
   Values inside = block_->arguments();
   inside[0] = convert(inside[0], index);
   return inside;
@@ -129,7 +141,7 @@ Values KernelBuilder::beginFor(const Operand& start, const Operand& stop, const 
 Values KernelBuilder::beginWhile(const Operands& initial) {
   Values operands;
   for (const Operand& x : initial) operands.push_back(tensor(x));
-  block_ = &ir().op(Opcode::While, operands, typesOf(operands)).addRegion(typesOf(operands));
+  block_ = nested(ir().op(Opcode::While, operands, typesOf(operands)).addRegion(typesOf(operands)));
   return block_->arguments();
 }
 

@@ -16,6 +16,7 @@ from tegula.language.debugging import device_assert
 from tegula.language.tensors import tensor
 
 MAX_CALL_DEPTH = 64
+MAX_CALLS = 1 << 16  # in one kernel
 
 
 def _bind(name: str, signature: ast.arguments, defaults: Names, args: Sequence[Any], kwargs: dict[str, Any]) -> Names:
@@ -46,6 +47,8 @@ def _too_deep(frame: Frame) -> Misuse:
 
 
 class Interpreter(Loops):
+    calls = 0
+
     def run_kernel(self) -> None:
         self.run_function(self.frame.function.source.tree)
 
@@ -64,6 +67,9 @@ class Interpreter(Loops):
         """After an error, the frame and the place stay as they were, for the report."""
         if frame.depth > MAX_CALL_DEPTH:
             raise _too_deep(frame)
+        self.calls += 1
+        if self.calls > MAX_CALLS:
+            raise Misuse(f"a kernel can make at most {MAX_CALLS} calls, since each is inlined", "loop with range")
         builder, caller = self.builder, self.frame
         was_checked = builder.checks_overflow
         builder.checks_overflow = was_checked and not frame.function.is_library

@@ -130,7 +130,7 @@ TEST(Text, PointsAtTheMistake) {
   EXPECT_EQ(inBody("yield @4"), "2:0: place @4 is not defined");
   std::string deep;
   for (int i = 0; i < 10000; ++i) deep += "if %x {\n";
-  EXPECT_EQ(inBody(deep), "258:7: regions are nested too deeply");
+  EXPECT_EQ(inBody(deep), "1026:7: regions are nested too deeply");
 }
 
 // A file that was cut short or damaged is refused with a message, or is some other valid function.
