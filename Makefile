@@ -15,7 +15,7 @@ export PATH := $(VENV)/bin:$(PATH)
 CMAKE := cmake -S . -G Ninja --log-level=WARNING -DPython_EXECUTABLE="$(VENV)/bin/python"
 CONFIGURE := $(CMAKE) -B build -DTEGULA_PRECOMPILE=ON $(BUILD_OPTIONS)
 
-.PHONY: build demo test test-targets check-package lint lint-format lint-python lint-cpp clean
+.PHONY: build demo test test-targets check-package test-sanitized fuzz-readers lint lint-format lint-python lint-cpp clean
 
 # The package is installed in place: python/tegula is what `import tegula` finds, and the build puts the extension there.
 .venv/base: pyproject.toml
@@ -58,6 +58,22 @@ check-package:
 # `test` takes a sample of these.
 test-targets: .venv/test build
 	"$(VENV)/bin/python" -m pytest -q --all-targets -k sm_ $(PYTEST_OPTIONS)
+
+# These two take Clang with its sanitizers' libraries: Debian's clang and libclang-rt-dev. The C++ library is left out,
+# since it needs Clang 16.
+SANITIZED := $(CMAKE) -B build/sanitized -DCMAKE_CXX_COMPILER=clang++ -DTEGULA_SANITIZE=ON -DTEGULA_TESTS=ON \
+  -DTEGULA_PRECOMPILE=ON -DTEGULA_PYTHON=OFF -DTEGULA_LIBRARY=OFF
+FUZZ_SECONDS ?= 300
+
+test-sanitized: .venv/test
+	$(SANITIZED)
+	cmake --build build/sanitized --parallel $(CORES)
+	ctest --test-dir build/sanitized --output-on-failure --parallel $(CORES)
+
+fuzz-readers: .venv/test build
+	$(SANITIZED)
+	cmake --build build/sanitized --parallel $(CORES) --target fuzz_ir fuzz_lowering fuzz_ptx
+	tests/readers/run.sh build/sanitized/tests/readers $(FUZZ_SECONDS)
 
 # Runs a tool on those of FILES whose names end as the pattern says, if there are any.
 on = git ls-files --cached --others --exclude-standard -- $(FILES) | sed -nE '/\.($(1))$$/p' | xargs -r
