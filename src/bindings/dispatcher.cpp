@@ -1,7 +1,9 @@
 // The launch of a jit function, as one call from Python: bind, specialize, look up, run.
+#include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/unique_ptr.h>
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "bindings/signature.h"
@@ -15,6 +17,7 @@ namespace tegula {
 namespace {
 
 constexpr int64_t kGridLimits[] = {0x7FFFFFFF, 0xFFFF, 0xFFFF};
+constexpr size_t kMostEntries = 1024;  // of one function; the disk cache still has those that make room
 
 UserError wrongGrid(const std::string& message) { return {ErrorKind::Launch, nullptr, message}; }
 
@@ -100,7 +103,7 @@ class Dispatcher {
   // `compile(descriptions, options, executor)` returns a compiled kernel, its native part and the globals that it read.
   Dispatcher(std::string name, const nb::tuple& parameters, const nb::tuple& optionNames, const nb::callable& compile)
       : signature_(std::move(name), parameters, optionNames), compile_(compile.ptr()) {
-    owned_.append(nb::make_tuple(parameters, optionNames, compile));
+    own(nb::make_tuple(parameters, optionNames, compile));
   }
 
   // Without a grid it only compiles. Without a stream it takes the framework's current one.
@@ -108,11 +111,9 @@ class Dispatcher {
     const Scratch scratch;
     signature_.bind(call, scratch->values);
     const Executor executor = specialize(scratch, nullptr);
-    const Entry* entry = find(scratch->specializer.arguments.key);
-    if (!entry) entry = &compile(scratch, true);
-    nb::object compiled = nb::borrow(entry->compiled);
-    if (grid) launch(*entry->kernel, resolveGrid(grid, scratch->values), scratch, executor, stream);
-    return compiled;
+    const auto [result, kernel] = findOrCompile(scratch, true);
+    if (grid) launch(*kernel, resolveGrid(grid, scratch->values), scratch, executor, stream);
+    return nb::borrow(PyTuple_GET_ITEM(result.ptr(), 0));
   }
 
   // Binds a launch and runs the front end, but leaves the rest of compiling to whichever thread asks for it.
@@ -120,13 +121,12 @@ class Dispatcher {
     const Scratch scratch;
     signature_.bind(call, scratch->values);
     const Executor executor = specialize(scratch, nullptr);
-    const Entry* entry = find(scratch->specializer.arguments.key);
-    Kernel& kernel = *(entry ? *entry : compile(scratch, false)).kernel;
+    const auto kernel = nb::cast<std::shared_ptr<Kernel>>(findOrCompile(scratch, false).result[1]);
     return std::make_unique<HeldLaunch>(kernel, resolveGrid(grid, scratch->values), scratch->specializer.arguments,
                                         streamFor(scratch, executor, nullptr));
   }
 
-  // All references to Python objects are in one list, which is all that the garbage collector needs to see.
+  // All references to Python objects are in one dict, which is all that the garbage collector needs to see.
   static int traverse(PyObject* self, visitproc visit, void* arg) {
     Py_VISIT(Py_TYPE(self));
     if (nb::inst_ready(self)) Py_VISIT(nb::inst_ptr<Dispatcher>(self)->owned_.ptr());
@@ -139,10 +139,20 @@ class Dispatcher {
   };
 
   struct Entry {
-    PyObject* compiled;
+    PyObject* result;  // of `compile`
     Kernel* kernel;
     std::vector<UsedGlobal> globals;
+    uint64_t lastUse;
   };
+
+  // Stays good though its entry makes room for another, as it may whenever Python runs.
+  struct Found {
+    nb::tuple result;
+    Kernel* kernel;
+  };
+
+  static nb::int_ addressOf(nb::handle object) { return nb::int_(reinterpret_cast<uintptr_t>(object.ptr())); }
+  void own(nb::handle object) { owned_[addressOf(object)] = object; }
 
   Executor specialize(const Scratch& scratch, nb::list* descriptions) const {
     Specializer& specializer = scratch->specializer;
@@ -171,23 +181,24 @@ class Dispatcher {
         nb::cast<std::string>(nb::module_::import_("tegula.runtime.arrays").attr("default_device")()));
   }
 
-  const Entry* find(const std::vector<uint64_t>& key) const {
-    const auto found = entries_.find(key);
-    if (found == entries_.end()) return nullptr;
-    for (const UsedGlobal& global : found->second.globals) {
-      if (PyDict_GetItem(global.scope, global.name) != global.value) return nullptr;
-    }
-    return &found->second;
+  Found findOrCompile(const Scratch& scratch, bool schedules) {
+    const auto found = entries_.find(scratch->specializer.arguments.key);
+    const auto holds = [](const UsedGlobal& used) { return PyDict_GetItem(used.scope, used.name) == used.value; };
+    if (found == entries_.end() || !std::ranges::all_of(found->second.globals, holds))
+      return compile(scratch, schedules);
+    Entry& entry = found->second;
+    entry.lastUse = ++uses_;
+    return {nb::borrow<nb::tuple>(entry.result), entry.kernel};
   }
 
-  const Entry& compile(const Scratch& scratch, bool schedules) {
+  Found compile(const Scratch& scratch, bool schedules) {
     const trace::Span span("compile", signature_.name());
     nb::list descriptions;
     const Executor executor = specialize(scratch, &descriptions);
     const nb::dict options = named(scratch->values, signature_.parameterCount(), scratch->values.size());
-    const nb::object result = nb::handle(compile_)(descriptions, options, toText(executor));
+    const nb::tuple result(nb::handle(compile_)(descriptions, options, toText(executor)));
 
-    Entry entry{nb::object(result[0]).ptr(), &nb::cast<Kernel&>(result[1]), {}};
+    Entry entry{result.ptr(), &nb::cast<Kernel&>(result[1]), {}, ++uses_};
     if (schedules) {
       const nb::gil_scoped_release released;
       entry.kernel->schedule();
@@ -196,8 +207,19 @@ class Dispatcher {
       PyObject* const* fields = &PyTuple_GET_ITEM(global.ptr(), 0);
       entry.globals.push_back({fields[0], fields[1], fields[2]});
     }
-    owned_.append(result);
-    return entries_[scratch->specializer.arguments.key] = std::move(entry);
+    insert(scratch->specializer.arguments.key, entry);
+    return {result, entry.kernel};
+  }
+
+  // Takes the place of the entry with the same key or, where there are too many, of the least recently used.
+  void insert(const std::vector<uint64_t>& key, const Entry& entry) {
+    own(entry.result);
+    auto old = entries_.find(key);
+    if (old == entries_.end() && entries_.size() >= kMostEntries)
+      old = std::ranges::min_element(entries_, {}, [](const auto& each) { return each.second.lastUse; });
+    PyObject* dropped = old == entries_.end() ? nullptr : entries_.extract(old).mapped().result;
+    entries_.emplace(key, entry);
+    if (dropped) nb::del(owned_[addressOf(dropped)]);  // last, since it may run Python
   }
 
   nb::dict named(std::span<PyObject* const> values, size_t first, size_t end) const {
@@ -229,7 +251,8 @@ class Dispatcher {
   Signature signature_;
   PyObject* compile_;
   std::unordered_map<std::vector<uint64_t>, Entry, KeyHash> entries_;
-  nb::list owned_;
+  uint64_t uses_ = 0;
+  nb::dict owned_;
 };
 
 // What Triton's launchers take first: three extents, the stream, and five handles and hooks that have no use here.
@@ -292,7 +315,7 @@ void bindDispatcher(nb::module_& module) {
   static PyType_Slot slots[] = {{Py_tp_traverse, reinterpret_cast<void*>(&Dispatcher::traverse)}, {0, nullptr}};
   nb::class_<Dispatcher>(module, "Dispatcher", nb::type_slots(slots))
       .def(nb::init<std::string, const nb::tuple&, const nb::tuple&, const nb::callable&>())
-      .def("hold", &hold, nb::arg().none(), nb::arg(), nb::arg(), nb::keep_alive<0, 1>())
+      .def("hold", &hold, nb::arg().none(), nb::arg(), nb::arg())
       .def_prop_ro("compile", [](nb::pointer_and_handle<Dispatcher> self) { return entryPoint<0>(self.h); })
       .def_prop_ro("launch", [](nb::pointer_and_handle<Dispatcher> self) { return entryPoint<1>(self.h); })
       .def_prop_ro("launch_on", [](nb::pointer_and_handle<Dispatcher> self) { return entryPoint<2>(self.h); })

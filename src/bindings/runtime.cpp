@@ -6,9 +6,12 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "analysis/effects.h"
 #include "bindings/bindings.h"
+#include "compile/interrupts.h"
 #include "cuda/gpu.h"
 #include "ir/text.h"
 #include "runtime/digest.h"
@@ -131,6 +134,17 @@ void bindKernel(nb::module_& module) {
   module.def("memory_effects", &memoryEffects);
 }
 
+void handleInterruptsAndForks() {
+  // Python runs signal handlers on the first thread alone, so the others need not wait for the GIL.
+  setInterruptCheck([] {
+    if (syscall(SYS_gettid) == getpid()) checkSignals();
+  });
+  nb::module_::import_("os").attr("register_at_fork")(
+      nb::arg("before") = nb::cpp_function(&closeForkGate, WithoutGil()),
+      nb::arg("after_in_parent") = nb::cpp_function(&openForkGateInParent),
+      nb::arg("after_in_child") = nb::cpp_function(&openForkGateInChild));
+}
+
 }  // namespace
 
 CompileOptions compileOptionsOf(nb::handle options) {
@@ -157,6 +171,7 @@ void rethrowAtCaller(const UserError& error) {
 void bindRuntime(nb::module_& module) {
   // Kernels are mostly globals, which CPython need not free before it exits.
   nb::set_leak_warnings(false);
+  handleInterruptsAndForks();
   bindKernel(module);
   bindArrays(module);
   bindDispatcher(module);

@@ -13,6 +13,7 @@
 #include <cstring>
 #include <vector>
 
+#include "compile/interrupts.h"
 #include "support/error.h"
 #include "support/files.h"
 
@@ -53,14 +54,21 @@ thread_local const std::atomic<bool>* stopFlag = nullptr;
 
 // The status stays 0 in a process that ignores SIGCHLD, where only the missing output tells of failure.
 int statusOf(pid_t child) {
-  constexpr int kPollMicroseconds = 2000;
+  constexpr int kPollMicroseconds = 500;
   int status = 0;
-  for (bool polls = stopFlag;;) {
-    const pid_t ended = waitpid(child, &status, polls ? WNOHANG : 0);
-    if (ended == 0 && *stopFlag) kill(child, SIGKILL), polls = false;
-    if (ended == 0) usleep(kPollMicroseconds);
-    if (ended > 0 || (ended < 0 && errno != EINTR)) return status;
+  try {
+    while (waitpid(child, &status, WNOHANG) == 0) {
+      // Not an error of the assembler's, after which the driver would be asked in its place.
+      if (stopFlag && *stopFlag) throw UserError(ErrorKind::Launch, nullptr, "assembling was stopped");
+      pollInterrupts();
+      usleep(kPollMicroseconds);
+    }
+  } catch (...) {
+    kill(child, SIGKILL);
+    waitpid(child, &status, 0);
+    throw;
   }
+  return status;
 }
 
 // Returns whether the command succeeded. Spawning copies no page tables, which a large process would pay dearly for.
@@ -74,14 +82,21 @@ bool run(std::vector<std::string> command, const std::string& log) {
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, log.c_str(), O_WRONLY | O_CREAT, 0600);
   posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+  // A terminal sends Ctrl-C to the child too, whose death would look like a refusal. We decide whether it stops.
+  sigset_t blocked;
+  sigemptyset(&blocked);
+  sigaddset(&blocked, SIGINT);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setsigmask(&attributes, &blocked);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
   pid_t child = 0;
-  const int cause = posix_spawn(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
+  const int cause = posix_spawn(&child, arguments[0], &actions, &attributes, arguments.data(), environ);
+  posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (cause != 0) failTo("run " + command[0], cause);
 
   const int status = statusOf(child);
-  // Not an error of the assembler's, after which the driver would be asked in its place.
-  if (stopFlag && *stopFlag) throw UserError(ErrorKind::Launch, nullptr, "assembling was stopped");
   return WIFEXITED(status) && WEXITSTATUS(status) == 0;
 }
 

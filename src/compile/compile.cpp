@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/dead_code.h"
+#include "compile/interrupts.h"
 #include "compile/libdevice.h"
 #include "ir/builder.h"
 #include "ir/text.h"
@@ -115,6 +116,7 @@ void runPasses(std::span<const Pass> passes, Job& job) {
   for (const Pass& pass : passes) {
     if (pass.need != Need::Required && std::ranges::count(job.options.skipped, pass.name) > 0) continue;
     if (pass.need == Need::Guarded && job.options.plain) continue;
+    if (job.schedule) pollInterrupts();  // the GPU's passes work on a copy, which can be thrown away
     pass.run(job);
     if (job.options.verifyEachPass) verifyAfter(pass, job.function, true);
   }

@@ -80,6 +80,7 @@ enum class MapFill { Zero = 0, Nan = 1 };
   F(currentDevice,     "cuCtxGetDevice",           int*)                                                               \
   F(synchronize,       "cuCtxSynchronize",         void)                                                               \
   F(loadModule,        "cuModuleLoadDataEx",       ModuleHandle*, const void*, unsigned count, JitOption*, void**)     \
+  F(unloadModule,      "cuModuleUnload",           ModuleHandle)                                                       \
   F(findFunction,      "cuModuleGetFunction",      FunctionHandle*, ModuleHandle, const char*)                         \
   F(findVariable,      "cuModuleGetGlobal_v2",     Address*, size_t*, ModuleHandle, const char*)                       \
   F(mapHostMemory,     "cuMemHostRegister_v2",     void*, size_t, unsigned flags)                                      \

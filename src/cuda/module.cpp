@@ -40,8 +40,8 @@ Module::Module(const Gpu& gpu, const std::string& image, const LaunchPlan& plan)
   }
   const ContextScope scope(gpu);
   const std::string action = format("load $0", plan.entry);
-  module_ = load(image);
-  check(driver().findFunction(&function_, module_, plan.entry.c_str()), action);
+  module_.emplace(gpu, load(image));
+  check(driver().findFunction(&function_, module_->handle(), plan.entry.c_str()), action);
   if (const int limit = attribute(FunctionAttribute::MaxThreads); plan.threads > limit) {
     throw OutOfResources(nullptr, "threads", plan.threads, limit);
   }
@@ -78,7 +78,7 @@ void Module::pointAtHost(const char* variable, void* memory, size_t bytes) const
   const std::string action = format("set $0 in $1", variable, plan_.entry);
   Address address = 0;
   size_t size = 0;
-  check(driver().findVariable(&address, &size, module_, variable), action);
+  check(driver().findVariable(&address, &size, module_->handle(), variable), action);
   check(driver().copyIn(address, &mapped, sizeof mapped), action);
   check(driver().synchronize(), action);  // the launch need not be on the copy's stream
 }
@@ -94,6 +94,7 @@ void Module::launch(Grid grid, std::span<const uint64_t> arguments, std::span<co
                     Stream stream) const {
   TEGULA_CHECK(arguments.size() == plan_.parameters.size() && maps.size() == plan_.maps.size());
   const ContextScope scope(gpu_);
+  module_->beforeLaunchOn(stream);
   Buffer<void*, 64> addresses(arguments.size() + maps.size() + grid.size());
   Buffer<TensorMap, 8> encoded(maps.size());
 

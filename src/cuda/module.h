@@ -1,15 +1,16 @@
 // A kernel loaded on one GPU.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 
-#include "cuda/gpu.h"
+#include "cuda/module_owner.h"
 #include "launch/plan.h"
 
 namespace tegula::cuda {
 
-// It is never unloaded: a launch in flight, or a captured graph, may outlive any object of ours.
+// A launch in flight, or a captured graph, may outlive it.
 class Module {
  public:
   // The image is a cubin, or PTX for the driver to assemble. One that the driver refuses is a UserError of kind
@@ -35,7 +36,7 @@ class Module {
 
   const Gpu& gpu_;
   LaunchPlan plan_;
-  ModuleHandle module_ = nullptr;
+  std::optional<ModuleOwner> module_;
   FunctionHandle function_ = nullptr;
   std::string report_;
 };

@@ -16,7 +16,7 @@ constexpr size_t kPageBytes = 64 * 1024;  // the largest in use
 
 std::mutex watchMutex;
 
-// Like the modules that point to them, they are never freed.
+// They are never freed, since a kernel may fail after its owner has died.
 std::vector<Assertions*>& watched() {
   static auto& all = *new std::vector<Assertions*>;
   return all;

@@ -10,29 +10,29 @@
 
 namespace tegula {
 
-HeldLaunch::HeldLaunch(Kernel& kernel, Grid grid, Arguments arguments, cuda::Stream stream)
-    : kernel_(kernel), grid_(grid), arguments_(std::move(arguments)), stream_(stream) {}
+HeldLaunch::HeldLaunch(std::shared_ptr<Kernel> kernel, Grid grid, Arguments arguments, cuda::Stream stream)
+    : kernel_(std::move(kernel)), grid_(grid), arguments_(std::move(arguments)), stream_(stream) {}
 
 std::string HeldLaunch::fingerprint() {
   const std::string launch = format("$0; $1; ", join(grid_), join(arguments_.words()));
-  if (kernel_.executor().kind == Executor::Kind::Cpu) return digest(launch + kernel_.tile());
-  const GpuProgram& program = kernel_.program(kernel_.variantFor(grid_, arguments_));
+  if (kernel_->executor().kind == Executor::Kind::Cpu) return digest(launch + kernel_->tile());
+  const GpuProgram& program = kernel_->program(kernel_->variantFor(grid_, arguments_));
   return digest(launch + toJson(program.plan).print() + program.ptx);
 }
 
 void HeldLaunch::prepare() {
   const AssemblerStop stop(isAbandoned_);
-  kernel_.prepare(kernel_.variantFor(grid_, arguments_));
+  kernel_->prepare(kernel_->variantFor(grid_, arguments_));
 }
 
 bool HeldLaunch::canRun() const {
-  const Executor executor = kernel_.executor();
+  const Executor executor = kernel_->executor();
   if (std::ranges::count(grid_, 0) != 0) return false;
   return executor.kind != Executor::Kind::Cuda || !cuda::isCaptured(cuda::gpuAt(executor.index), stream_);
 }
 
 std::vector<std::pair<uint64_t, MemoryUse>> HeldLaunch::accesses() {
-  const std::vector<MemoryUse> uses = kernel_.memoryUses();
+  const std::vector<MemoryUse> uses = kernel_->memoryUses();
   TEGULA_CHECK(uses.size() == arguments_.words().size());
   std::vector<std::pair<uint64_t, MemoryUse>> found;
   for (size_t i = 0; i < uses.size(); ++i) {
@@ -44,14 +44,14 @@ std::vector<std::pair<uint64_t, MemoryUse>> HeldLaunch::accesses() {
 void Stopwatch::run(std::span<HeldLaunch* const> launches, const HostHooks& hooks) {
   TEGULA_CHECK(!launches.empty());
   for (HeldLaunch* launch : launches) launch->prepare();
-  if (launches[0]->kernel_.executor().kind == Executor::Kind::Cuda) return runOnGpu(launches, hooks);
+  if (launches[0]->kernel_->executor().kind == Executor::Kind::Cuda) return runOnGpu(launches, hooks);
   const auto start = std::chrono::steady_clock::now();
-  for (HeldLaunch* launch : launches) launch->kernel_.launch(launch->grid_, launch->arguments_, nullptr, hooks);
+  for (HeldLaunch* launch : launches) launch->kernel_->launch(launch->grid_, launch->arguments_, nullptr, hooks);
   onHost_.push_back(std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count());
 }
 
 void Stopwatch::runOnGpu(std::span<HeldLaunch* const> launches, const HostHooks& hooks) {
-  const cuda::Gpu& gpu = cuda::gpuAt(launches[0]->kernel_.executor().index);
+  const cuda::Gpu& gpu = cuda::gpuAt(launches[0]->kernel_->executor().index);
   if (!onGpu_) onGpu_ = std::make_unique<cuda::Stopwatch>(gpu);
   std::vector<HostStorage> storages;
   std::vector<Arguments> arguments;
@@ -66,7 +66,7 @@ void Stopwatch::runOnGpu(std::span<HeldLaunch* const> launches, const HostHooks&
   cuda::Stream stream = launches[0]->stream_;
   onGpu_->time(stream, [&] {
     for (size_t i = 0; i < launches.size(); ++i)
-      launches[i]->kernel_.launch(launches[i]->grid_, arguments[i], stream, hooks);
+      launches[i]->kernel_->launch(launches[i]->grid_, arguments[i], stream, hooks);
   });
   if (mirror) cuda::waitForCurrentGpu();
 }

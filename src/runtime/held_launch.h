@@ -10,10 +10,10 @@
 
 namespace tegula {
 
-// A launch whose arguments are bound, and which has not run. The kernel must outlive it, and the arrays its runs.
+// A launch whose arguments are bound, and which has not run. The arrays must outlive its runs.
 class HeldLaunch {
  public:
-  HeldLaunch(Kernel& kernel, Grid grid, Arguments arguments, cuda::Stream stream);
+  HeldLaunch(std::shared_ptr<Kernel> kernel, Grid grid, Arguments arguments, cuda::Stream stream);
 
   // Schedules the kernel. Two launches that give the same text do the same.
   std::string fingerprint();
@@ -28,12 +28,12 @@ class HeldLaunch {
   // What the kernel may do through each pointer, by its address.
   std::vector<std::pair<uint64_t, MemoryUse>> accesses();
 
-  Kernel& kernel() const { return kernel_; }
+  Kernel& kernel() const { return *kernel_; }
 
  private:
   friend class Stopwatch;
 
-  Kernel& kernel_;
+  std::shared_ptr<Kernel> kernel_;
   Grid grid_;
   Arguments arguments_;
   cuda::Stream stream_;

@@ -76,6 +76,7 @@ Kernel::Kernel(std::shared_ptr<Function> function, CompileOptions options, Execu
       ptxasPath_(places.ptxas.empty() ? setting("PTXAS_PATH") : places.ptxas),
       isTraced_(trace::isOn()),
       source_(std::make_unique<Source>(std::move(function))) {
+  const InsideForkGate inside;
   const trace::Span span("compile", name());
   if (places.cacheFolder.empty()) places.cacheFolder = cacheFolder();
   options_.installation = {places.cacheFolder, setting("NVRTC_PATH"), std::move(places.toolFolders)};

@@ -11,6 +11,7 @@
 #include "compile/compile.h"
 #include "cuda/driver.h"
 #include "runtime/arguments.h"
+#include "runtime/fork_gate.h"
 #include "sim/sim.h"
 
 namespace tegula {
@@ -104,7 +105,7 @@ class Kernel {
   std::once_flag traced_[kVariantCount];
   std::unique_ptr<Function> asBuilt_;  // on cpu and sim, to add checks to
 
-  std::mutex mutex_;  // guards what follows; a launch that finds its variant in `ready_` does not take it
+  GatedMutex mutex_;  // guards what follows; a launch that finds its variant in `ready_` does not take it
   std::unique_ptr<Source> source_;
   std::unique_ptr<Edits> edits_;
   std::unique_ptr<Stages> stages_[kVariantCount];

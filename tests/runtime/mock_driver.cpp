@@ -16,10 +16,13 @@ struct CUctx_st {
   int device;
 };
 
+struct CUfunc_st;
+
 struct CUmod_st {
   CUcontext context;
   bool fromPtx;
   const void* image;
+  CUfunc_st* function = nullptr;
 };
 
 struct CUevent_st {
@@ -30,13 +33,15 @@ struct CUfunc_st {
   CUmod_st module;
   std::string name;
   int dynamicSharedLimit = 48 * 1024;
+  int waitsAtLaunch = -1;
 };
 
 extern "C" {
 int (*mock_on_launch)(const MockLaunch*) = nullptr;
 int mock_refuses_cubins = 0;
 int mock_calls_without_context = 0;
-int mock_loads = 0, mock_waits = 0;
+int mock_loads = 0, mock_unloads = 0, mock_waits = 0;
+int mock_misuses = 0;  // calls that would break a capture, or take its code from a kernel that may be running
 int mock_allocations = 0, mock_is_capturing = 0, mock_fills = 0;
 int mock_microseconds_per_launch = 250;  // a test may set it from within the launch
 uint64_t mock_variable = 0;              // stands for every variable of every module
@@ -126,7 +131,12 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
 
 CUresult cuCtxGetCurrent(CUcontext* context) { return *context = current, CUDA_SUCCESS; }
 CUresult cuCtxSetCurrent(CUcontext context) { return current = context, CUDA_SUCCESS; }
-CUresult cuCtxSynchronize() { return ++mock_waits, current ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT; }
+
+CUresult cuCtxSynchronize() {
+  ++mock_waits;
+  mock_misuses += mock_is_capturing;
+  return current ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+}
 
 CUresult cuCtxGetDevice(CUdevice* device) {
   mock_calls_without_context += !current;
@@ -154,10 +164,17 @@ CUresult cuModuleLoadDataEx(CUmodule* module, const void* image, unsigned count,
   return CUDA_SUCCESS;
 }
 
-CUresult cuModuleUnload(CUmodule module) { return delete module, CUDA_SUCCESS; }
+CUresult cuModuleUnload(CUmodule module) {
+  const bool mayRun = module->function && module->function->waitsAtLaunch == mock_waits;
+  mock_misuses += mock_is_capturing || mayRun || module->context != current;
+  ++mock_unloads;
+  delete module->function;
+  delete module;
+  return CUDA_SUCCESS;
+}
 
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
-  return *function = new CUfunc_st{*module, name}, CUDA_SUCCESS;
+  return *function = module->function = new CUfunc_st{*module, name}, CUDA_SUCCESS;
 }
 
 CUresult cuModuleGetGlobal(CUdeviceptr* address, size_t* bytes, CUmodule module, const char* /*name*/) {
@@ -278,6 +295,7 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuui
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** parameters, void** extra) {
   if (function->module.context != current) return CUDA_ERROR_INVALID_HANDLE;
   if (extra || int(config->sharedMemBytes) > function->dynamicSharedLimit) return CUDA_ERROR_INVALID_VALUE;
+  function->waitsAtLaunch = mock_waits;
   MockLaunch launch{function->name.c_str(),
                     parameters,
                     config->hStream,

@@ -1,11 +1,15 @@
 """What reaches the driver. `test_cuda.py` runs this file with `mock_driver.cpp` in the driver's place."""
 
+import contextlib
 import ctypes
+import gc
 import json
 import os
 import re
 import struct
 import threading
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -21,6 +25,7 @@ from tegula.language.target_info import Target
 
 mock = ctypes.CDLL(os.environ["TEGULA_CUDA_DRIVER"])
 PINNED = -1
+MOST_RETIRED = 256
 
 
 class Launch(ctypes.Structure):
@@ -190,6 +195,55 @@ def test_a_thread_without_a_context_can_launch(driver, scale):
     thread.start()
     thread.join()
     assert [launch.device for launch in driver.launches] == [1]
+
+
+def test_threads_keep_to_their_own_streams_and_gpus(driver, scale):
+    arrays = [OnGpu(number % 2, stream=0x100 + number) for number in range(4)]
+    with ThreadPoolExecutor(len(arrays)) as pool:
+        list(pool.map(lambda x: [scale[(1,)](x, x, 50, 1.0) for _ in range(20)], arrays))
+    seen = Counter((launch.words[0], launch.stream, launch.device) for launch in driver.launches)
+    assert seen == {(x.pointer, 0x100 + number, number % 2): 20 for number, x in enumerate(arrays)}
+
+
+@contextlib.contextmanager
+def capture():
+    variable("is_capturing").value = 1
+    try:
+        yield
+    finally:
+        variable("is_capturing").value = 0
+
+
+def test_a_first_launch_may_be_captured(driver, scale):
+    x = OnGpu(stream=0x40)
+    with capture():
+        scale[(1,)](x, x, 50, 1.0)
+    assert [launch.stream for launch in driver.launches] == [0x40] and variable("misuses").value == 0
+
+
+def test_the_modules_of_dead_kernels_are_unloaded_unless_a_graph_has_them(driver, monkeypatch):
+    x = OnGpu(1, stream=0x40)
+    monkeypatch.setenv("TEGULA_ASSEMBLER", "driver")
+
+    def unloads_after(launches):
+        before = variable("unloads").value
+        for _ in range(launches):
+            make_scale()[(1,)](x, x, 50, 1.0)
+        gc.collect()
+        return variable("unloads").value - before
+
+    with capture():
+        assert unloads_after(MOST_RETIRED) == 0
+    assert unloads_after(MOST_RETIRED - 20) == unloads_after(1) == 0
+    survivors = [make_scale() for _ in range(20)]
+    for kernel in survivors:
+        kernel[(1,)](x, x, 50, 1.0)
+    del survivors, kernel
+    gc.collect()
+    with capture():
+        assert unloads_after(1) == 0
+    assert MOST_RETIRED < unloads_after(1) < MOST_RETIRED + 20
+    assert variable("misuses").value == 0
 
 
 def test_arrays_out_of_reach_are_refused_but_pinned_ones_pass(driver, scale):

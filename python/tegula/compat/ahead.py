@@ -1,7 +1,6 @@
 """Compiling from declared types, without arguments or a GPU, as `torch.compile` does."""
 
 import contextlib
-import functools
 import os
 import re
 from typing import Any
@@ -13,6 +12,7 @@ from tegula.compat.source import ASTSource, flattened
 from tegula.errors import PTXASError
 from tegula.frontend import Argument, Constant, Descriptor, Group, Runtime, build_kernel
 from tegula.language.target_info import Target
+from tegula.lazy import cached_property
 from tegula.runtime.arrays import default_device
 from tegula.runtime.caller import launch_error
 from tegula.runtime.compiled import CompiledKernel, tool_folders
@@ -45,11 +45,11 @@ class _Declared:
         # A compile worker has other settings than the process that it works for, which must find what it made.
         self.places = {"cache_folder": _core.cache_folder(), "ptxas": _core.setting("PTXAS_PATH")}
 
-    @functools.cached_property
+    @cached_property
     def _natives(self) -> dict[tuple[str, bool], _core.Kernel]:
         return {}
 
-    @functools.cached_property
+    @cached_property
     def native(self) -> _core.Kernel:
         return self._native_for(self.device)
 
@@ -76,7 +76,7 @@ class _Declared:
         self.native = self._native_for(device, is_aligned)
         return None, self.native, []
 
-    @functools.cached_property
+    @cached_property
     def _dispatcher(self) -> Any:
         parameters = tuple(_parameter(num, *leaf) for num, leaf in enumerate(self.leaves))
         dispatcher = _core.Dispatcher(self.name, parameters, (), self._select)

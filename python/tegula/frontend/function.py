@@ -6,6 +6,8 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from tegula.lazy import cached_property
+
 if TYPE_CHECKING:
     import ast
 
@@ -64,7 +66,7 @@ class KernelSource:
         linecache.checkcache(self.file)
         return linecache.getlines(self.file, self.fn.__globals__)
 
-    @functools.cached_property
+    @cached_property
     def _definition(self) -> tuple[int, list[str], ast.FunctionDef]:
         """The line number of `def`, the lines from there on, and their tree, in which `def` is on line 2."""
         import ast
@@ -115,7 +117,7 @@ class KernelSource:
         self._line_offset, self._search_from = self.fn.__code__.co_firstlineno - 1, 0
         self.__dict__.pop("_definition", None)
 
-    @functools.cached_property
+    @cached_property
     def parameters(self) -> tuple[Parameter, ...]:
         """The named parameters, keyword-only ones last."""
         fn, code = self.fn, self.fn.__code__

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 from tegula import _core
 from tegula.errors import LaunchError, PTXASError
+from tegula.lazy import cached_property
 from tegula.runtime.options import Options
 
 Metadata: Any = namedtuple(  # type: ignore[misc]
@@ -128,7 +129,7 @@ class CompiledKernel:
         """Where it runs: "cpu", "sim:sm_90" or "cuda:0"."""
         return self._native.device
 
-    @functools.cached_property
+    @cached_property
     def hash(self) -> str:
         return self._native.key(self._variant)
 
@@ -137,7 +138,7 @@ class CompiledKernel:
         """Holds a file for each stage that has been made."""
         return self._native.folder(self._variant)
 
-    @functools.cached_property
+    @cached_property
     def metadata(self) -> Any:
         """The options, and the plan's `threads`, bytes of `shared` memory, number of `guards`, and `notes`."""
         from tegula.language.target_info import Target
@@ -150,11 +151,11 @@ class CompiledKernel:
         """What the assembler said."""
         return self._native.report(self._variant)
 
-    @functools.cached_property
+    @cached_property
     def n_regs(self) -> int:
         return self._native.resources(self._launched)[0]
 
-    @functools.cached_property
+    @cached_property
     def n_spills(self) -> int:
         """The 32-bit words of local memory that a thread takes."""
         return self._native.resources(self._launched)[1] // 4
@@ -164,12 +165,12 @@ class CompiledKernel:
         """The code is for one size of block."""
         return self._native.plan(self._launched)[0]
 
-    @functools.cached_property
+    @cached_property
     def fast(self) -> "CompiledKernel":
         """The variant that a launch tries first."""
         return CompiledKernel(self._origin, self.options, _core.Variant.FAST)
 
-    @functools.cached_property
+    @cached_property
     def plain(self) -> "CompiledKernel":
         """The variant without guards, which any launcher can call."""
         return CompiledKernel(self._origin, self.options, _core.Variant.PLAIN)
@@ -190,7 +191,7 @@ class CompiledKernel:
         lines = self.line_counters
         return Counters("", 0, *(sum(getattr(line, name) for line in lines) for name in Counters._fields[2:]))
 
-    @functools.cached_property
+    @cached_property
     def run(self) -> Callable[..., Any]:
         """Triton's launcher: `run(x, y, z, stream, *five_ignored, *args)`, with every parameter, constants too."""
         return self._origin.load().run

@@ -1,6 +1,8 @@
 """Numbers for the constants that a launch's key cannot hold by value: strings, dtypes, functions and the like."""
 
 import itertools
+import weakref
+from collections import OrderedDict
 from collections.abc import Hashable
 from typing import Any
 
@@ -8,12 +10,15 @@ from tegula.frontend.function import DeviceFunction
 from tegula.language.types import dtype
 from tegula.runtime.caller import launch_error
 
-_numbers: dict[object, int] = {}
+# No number is given twice, so a constant that has been forgotten costs only a compilation.
+_MOST_NUMBERS = 4096
+_numbers: OrderedDict[object, int] = OrderedDict()
+_numbers_of_functions: weakref.WeakKeyDictionary[DeviceFunction, int] = weakref.WeakKeyDictionary()
 _counter = itertools.count()
 
 
 def _identity(value: Any) -> object:
-    if isinstance(value, (str, type, dtype, DeviceFunction, int)):
+    if isinstance(value, (str, type, dtype, int)):
         return type(value), value
     if getattr(value, "ndim", None) == 0 and hasattr(value, "item"):
         return type(value), str(value.dtype), repr(value.item())
@@ -29,6 +34,12 @@ def _identity(value: Any) -> object:
 
 def number_of(value: Any) -> int:
     """The same number for values that compile alike, and another for any that may not."""
+    if isinstance(value, DeviceFunction):
+        return _numbers_of_functions.setdefault(value, next(_counter))
     identity = _identity(value)
     number = _numbers.get(identity)
-    return _numbers.setdefault(identity, next(_counter)) if number is None else number
+    if number is not None:
+        return number
+    if len(_numbers) >= _MOST_NUMBERS:
+        _numbers.popitem(last=False)
+    return _numbers.setdefault(identity, next(_counter))

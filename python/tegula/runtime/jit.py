@@ -10,6 +10,7 @@ from tegula import _core
 from tegula.frontend import UsedGlobal, build_kernel
 from tegula.frontend.function import NO_DEFAULT, DeviceFunction
 from tegula.language.constants import constexpr
+from tegula.lazy import cached_property
 from tegula.runtime.arrays import Placeholder, is_dtype
 from tegula.runtime.caller import launch_error
 from tegula.runtime.compiled import CompiledKernel, tool_folders
@@ -136,14 +137,14 @@ class JITFunction(DeviceFunction, KernelInterface):
         for name in (*_NATIVE_ATTRIBUTES, "cache_key"):
             vars(self).pop(name, None)
 
-    @functools.cached_property
+    @cached_property
     def cache_key(self) -> str:
         """A digest of the source, and of the functions and constants that it names."""
         from tegula.runtime.dependencies import digest_of
 
         return digest_of(self)
 
-    @functools.cached_property
+    @cached_property
     def __globals__(self) -> dict[str, Any]:
         return getattr(self.fn, "__globals__", {})  # PyTorch takes `fn` away from a copy
 
@@ -153,7 +154,7 @@ class JITFunction(DeviceFunction, KernelInterface):
 
         return inspect.signature(self.fn)
 
-    @functools.cached_property
+    @cached_property
     def params(self) -> tuple[KernelParam, ...]:
         params = []
         for num, (name, default, forced_type, is_constexpr, is_const) in enumerate(self.source.parameters):
@@ -190,11 +191,11 @@ class JITFunction(DeviceFunction, KernelInterface):
             compiled._init_handles()
         return compiled
 
-    @functools.cached_property
+    @cached_property
     def _launch(self) -> Callable[..., CompiledKernel]:
         return self._dispatcher.launch
 
-    @functools.cached_property
+    @cached_property
     def _dispatcher(self) -> _core.Dispatcher:
         if self.source.rest_parameter:
             raise launch_error(f"{self.__name__} has *{self.source.rest_parameter}, so only kernels can call it")
