@@ -23,7 +23,10 @@ endif()
 if(TEGULA_SANITIZE)
   set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -fno-omit-frame-pointer")
   string(APPEND CMAKE_CXX_FLAGS " -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS")
-  add_compile_options($<$<CXX_COMPILER_ID:Clang>:-fsanitize=fuzzer-no-link>)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+    # We declare the driver's functions with types of our own, which Clang would report.
+    add_compile_options(-fsanitize=fuzzer-no-link -fno-sanitize=function)
+  endif()
 endif()
 
 find_program(CCACHE ccache)

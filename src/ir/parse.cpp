@@ -12,6 +12,7 @@ namespace tegula {
 namespace {
 
 constexpr int kMaxDepth = 1024;  // of regions and of calls, which are walked by recursion
+constexpr int64_t kMaxElements = 1 << 22;  // the language's limit, with room for padding
 constexpr int64_t kMaxInt = std::numeric_limits<int>::max();
 
 class Parser {
@@ -90,6 +91,7 @@ class Parser {
       }
       do {
         type.shape.push_back(in_.integer(1, kMaxInt));
+        if (type.size() > kMaxElements) in_.reject(format("too many elements: the most is $0", kMaxElements));
         in_.expect('x');
       } while (in_.atDigit());
     }

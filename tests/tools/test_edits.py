@@ -89,6 +89,7 @@ def test_an_edit_is_only_for_the_kernel_that_it_was_dumped_for(folder, monkeypat
         ("tile", " add ", " plus ", "there is no op 'plus'"),
         ("tile", " add ", " div_exact ", "div_exact"),
         ("tile", "%n: i32", "%n: i32 multiple_of=16", "cannot change the kernel's name or parameters"),
+        ("tile", "tile<128 x", "tile<1073741824 x", "too many elements"),
         ("sched", " add ", " div_exact ", "div_exact"),
         ("sched", "// plan {", "// plan [", "launch plan is missing or damaged"),
         ("ptx", "add.s32", "plus.s32", "plus"),

@@ -51,7 +51,6 @@ constexpr Row kRows[] = {
     {"%r = round %f mode=\"ven\"", "must be one of even, zero, down, up"},
     {"%r = arange start=2147483647 : tile<2 x i32>", "fit i32"},
     {"%r = splat %is : tile<8 x i32>", "a scalar operand"},
-    {"%r = splat %i : tile<65536x65536 x i32>", "too many elements"},
     {"%r = broadcast %is : tile<16 x i32>", "axes of extent 1"},
     {"%r = reshape %is : tile<2x2 x i32>", "the result's size"},
     {"%r = reshape %is : tile<2x4 x u32>", "one element type"},
@@ -99,6 +98,12 @@ constexpr Row kRows[] = {
     {"%r = read_shared %is : tile<8 x i32>", "a buffer"},
     {"%r = convert %is : tile<8 x i32 {lanes [1, 2, 4, 0, 0]}>", "has no layout"},
 };
+
+TEST(Verify, RefusesMoreElementsThanALayoutCanIndex) {
+  const std::unique_ptr<Function> function = withOps("");
+  function->body().first()->result()->type.shape = {65536, 65536};
+  EXPECT_NE(verdictOn(*function).find("too many elements"), std::string::npos);
+}
 
 TEST(Verify, NamesTheBrokenRule) {
   for (const auto& [ops, wanted] : kRows) {
