@@ -134,7 +134,6 @@ class Aligner {
     if (op.is(Opcode::Reduce)) return rewriteReduction(op);
     if (op.hasAny(Control)) return rewriteControl(op);
     Builder b = Builder::after(op);
-    if (op.is(Opcode::Store) && reduces_ && othersMayStillLoad(op)) b.op(Opcode::Barrier, {});
     Op& copy = b.clone(op, edges_);
     for (Value* result : copy.results()) result->type.shape = edge_;
     if (!isAccess(op)) return;
@@ -163,16 +162,6 @@ class Aligner {
     const size_t at = access.is(Opcode::Load) ? 1 : 2;
     if (!access.optionalOperand(at)) return access.addOperand(mask);
     access.setOperand(at, Builder::before(access).binary(Opcode::And, access.operand(at), mask));
-  }
-
-  // Many threads load each element of the edge, and one stores it, perhaps in place. A reduction between the two has
-  // waited for them.
-  bool othersMayStillLoad(const Op& store) const {
-    const auto isLoad = [](const Op* op) { return op->is(Opcode::Load) && isAccess(*op); };
-    for (Op* op = store.previous(); op && std::ranges::none_of(withNested(*op), isLoad); op = op->previous()) {
-      if (std::ranges::count(totals_, op) != 0) return false;
-    }
-    return true;
   }
 
   void rewriteControl(Op& op) {
@@ -223,7 +212,6 @@ class Aligner {
         partials[i] = b.select(isOn_[j], partials[i], b.broadcast(pair.result(j), partials[i]->type.shape));
     }
     op.setOperands(partials);
-    totals_.push_back(&op);
   }
 
   const Shape body_, edge_;
@@ -232,7 +220,6 @@ class Aligner {
   Value *bodyIndex_ = nullptr, *edgeIndex_ = nullptr, *bodyMask_ = nullptr, *edgeMask_ = nullptr;
   std::array<Value*, 2> isOn_{};  // for each vector: that it is not the edge's first, and not its second
   ValueMap edges_;
-  std::vector<const Op*> totals_;
 };
 
 // One of the largest accesses, if they are long enough, and it would move a row one element at a time.

@@ -77,6 +77,14 @@ struct GlobalUse {
   bool isFromLastIteration = false;
 };
 
+// Whether a write of this tile through another argument might work in place, on what other threads have yet to load.
+bool mayOverwrite(const Type& written, const GlobalUse& use) {
+  if (!use.op->is(Opcode::Load) || use.op->hasAttr("read_only") || use.isFromLastIteration) return false;
+  const Type& loaded = use.op->type();
+  if (loaded.size() != written.size() || byteSize(loaded.dtype) != byteSize(written.dtype)) return false;
+  return !loaded.layout || !written.layout || *loaded.layout != *written.layout || copyMask(*loaded.layout) != 0;
+}
+
 struct Unsynchronized {
   std::vector<SharedUse> shared;
   std::vector<GlobalUse> global;
@@ -122,7 +130,10 @@ class BarrierPlacer {
         Unsynchronized ofProducer;
         visit(op->region(0), state);
         if (op->hasAttr("copied")) visit(op->region(1), ofProducer);
-      } else if (!op->is(Opcode::CopyOut)) {  // whose buffer is its own, and which is ordered already
+      } else if (op->is(Opcode::CopyOut)) {  // whose buffer is its own, and which is ordered within its argument
+        const auto isOvertaken = [&](const GlobalUse& use) { return mayOverwrite(op->operand(2)->type, use); };
+        if (std::ranges::any_of(state.global, isOvertaken)) synchronize(*op, state);
+      } else {
         visitPlain(*op, state);
       }
     }
@@ -174,7 +185,8 @@ class BarrierPlacer {
   // Compares all that `mustOrder` reads of the earlier access.
   size_t kindOf(const Op& access) {
     const auto traitsOf = [](const Op& op) {
-      return std::tuple(op.hasAttr("read_only"), op.intAttr("part"), op.hasAny(Writes), hasOrder(op, "acquire"));
+      return std::tuple(op.hasAttr("read_only"), op.intAttr("part"), op.hasAny(Writes), op.is(Opcode::Load),
+                        hasOrder(op, "acquire"));
     };
     const auto found = std::ranges::find_if(kinds_, [&](const Op* other) {
       const Value *a = pointerOf(access), *b = pointerOf(*other);
@@ -221,8 +233,9 @@ class BarrierPlacer {
     const auto &layout = first->type.layout, &otherLayout = second->type.layout;
     const bool sameThreads = layout && otherLayout && *layout == *otherLayout && (bothWrite || copyMask(*layout) == 0);
     if (roots_.mayShareArgument(first, second)) return !sameThreads || first != second;
+    if (later.hasAny(Writes)) return mayOverwrite(second->type, use);
     const bool isPrefetch = later.is(Opcode::CopyAsync) && loopAround(later) == loopAround(earlier);
-    return !sameThreads && !later.hasAny(Writes) && !use.isFromLastIteration && !isPrefetch;
+    return !sameThreads && !use.isFromLastIteration && !isPrefetch;
   }
 
   const PointerRoots roots_;

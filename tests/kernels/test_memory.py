@@ -313,6 +313,22 @@ def test_a_store_is_seen_through_another_argument():
 
 
 @tegula.jit
+def keeps_the_old(A, B, Out, SHAPE: tl.constexpr):
+    old = read(A, SHAPE) if len(SHAPE) > 0 else tl.load(A)
+    write(B, old + 1)
+    write(Out, tl.broadcast_to(old, (128, 16)))
+
+
+@pytest.mark.parametrize("shape", [(), (1, 16)])
+def test_all_warps_have_loaded_before_one_stores_through_another_argument(shape):
+    x, out = whole(shape, i32).reshape(-1), blank((128, 16), i32)
+    old = x.copy()
+    keeps_the_old[(1,)](x, x, out, shape)
+    check(out, np.broadcast_to(old, out.shape))
+    check(x, old + 1)
+
+
+@tegula.jit
 def exchange(X, rounds, N: tl.constexpr):
     row, i = X + tl.program_id(0) * N, tl.arange(0, N)
     for _ in range(rounds):

@@ -38,3 +38,22 @@ def test_a_store_that_cannot_use_tma_stays_in_order_with_one_that_could():
     check(out, (wide(a) @ wide(b)).sum(0) + 7)
     if compiled.device != "cpu":  # the simulator does not miss the fence that TMA would need after the first store
         assert "copy_out" not in compiled.asm["sched"]
+
+
+@tegula.jit
+def replaces_what_it_read(A, B, Old, New, Out, trips):
+    acc = tl.zeros((64, 64), tl.float32)
+    for i in range(trips):
+        acc = tl.dot(read(A + i * 4096, (64, 64)), read(B + i * 4096, (64, 64)), acc)
+    old = read(Old, (64, 64))
+    write(New, acc)
+    write(Out, old + 1)
+
+
+def test_tma_stores_through_another_argument_after_all_warps_have_loaded(monkeypatch):
+    monkeypatch.setenv("TEGULA_SIM_GLOBAL_RACES", "1")
+    a, b, x, out = whole((5, 64, 64), f16), whole((5, 64, 64), f16), whole((64, 64), f32), blank(4097, f32)[1:]
+    want = x.ravel() + 1
+    replaces_what_it_read[(1,)](a, b, x, x, out, 5)
+    check(out, want)
+    check(x, (wide(a) @ wide(b)).sum(0))

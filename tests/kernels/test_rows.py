@@ -219,3 +219,18 @@ def test_a_shared_divisor_of_any_size(rows):
     np.testing.assert_allclose(wide(out), wide(want), rtol=2.0**-7, atol=2.0**-133)
     assert (out != want)[~np.isnan(want)].mean() < 1e-3
     assert "div_fast" in compiled.asm["tile"] and compiled.asm["tile"].count("= mul ") >= 3
+
+
+@tegula.jit
+def lower_rows(X, Out, width):
+    row, col = tl.program_id(0) * width, tl.arange(0, 256)
+    x = tl.load(X + row + col, col < width)
+    tl.store(Out + row + col, x - tl.max(x), col < width)
+
+
+def test_one_warp_reduces_a_row_in_place(monkeypatch):
+    monkeypatch.setenv("TEGULA_SIM_GLOBAL_RACES", "1")
+    x = aligned(whole((3, 251), f32, 0, 9))
+    want = x - x.max(1, keepdims=True)
+    assert_moves_in_vectors(lower_rows[(3,)](x, x, 251, num_warps=1))
+    check(x, want)
