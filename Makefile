@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BUILD_OPTIONS ?=
 PYTEST_OPTIONS ?=
+# As in: make fuzz FUZZ_OPTIONS="--seed 0 --count 20000"
+FUZZ_OPTIONS ?=
 # The files and folders that `make lint` checks, as in: make lint FILES="src/opt python/tegula/errors.py"
 FILES ?= .
 
@@ -15,7 +17,7 @@ export PATH := $(VENV)/bin:$(PATH)
 CMAKE := cmake -S . -G Ninja --log-level=WARNING -DPython_EXECUTABLE="$(VENV)/bin/python"
 CONFIGURE := $(CMAKE) -B build -DTEGULA_PRECOMPILE=ON $(BUILD_OPTIONS)
 
-.PHONY: build demo test test-targets check-package test-sanitized fuzz-readers lint lint-format lint-python lint-cpp clean
+.PHONY: build demo test test-targets fuzz check-package test-sanitized fuzz-readers lint lint-format lint-python lint-cpp clean
 
 # The package is installed in place: python/tegula is what `import tegula` finds, and the build puts the extension there.
 .venv/base: pyproject.toml
@@ -58,6 +60,9 @@ check-package:
 # `test` takes a sample of these.
 test-targets: .venv/test build
 	"$(VENV)/bin/python" -m pytest -q --all-targets -k sm_ $(PYTEST_OPTIONS)
+
+fuzz: .venv/test build
+	"$(VENV)/bin/python" -m tests.fuzz $(FUZZ_OPTIONS)
 
 # These two take Clang with its sanitizers' libraries: Debian's clang and libclang-rt-dev. The C++ library is left out,
 # since it needs Clang 16.

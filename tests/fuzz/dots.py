@@ -8,7 +8,25 @@ import itertools
 import math
 
 from .accesses import Access, Origin, new_matrix, origin_at
-from .source import BF16, BOOL, F8E4, F8E5, F16, F32, F64, I8, I16, I32, I64, Scalar, Scope, Source, Tile, padded_size
+from .source import (
+    BF16,
+    BOOL,
+    F8E4,
+    F8E5,
+    F16,
+    F32,
+    F64,
+    I8,
+    I16,
+    I32,
+    I64,
+    Scalar,
+    Scope,
+    Source,
+    Tile,
+    TooLarge,
+    padded_size,
+)
 
 MOST_OPERAND_BYTES = 128 << 10  # so that one stage of everything fits in shared memory
 MOST_SUMS_PER_THREAD = 192
@@ -17,7 +35,9 @@ LOOP_OPTIONS = ["num_stages=1", "num_stages=4", "loop_unroll_factor=2", "flatten
 CROWDED_GRIDS = [(560,), (137, 4), (3, 19, 10), (1, 540)]  # more programs than a GPU holds at once
 
 
-class Writer(Source):
+class Dots(Source):
+    fitted_warps = 0  # that the schedule is counted on to take
+
     def __init__(self, seed):
         super().__init__(seed)
         self.dtype = self.pick(F16, F16, F16, F16, BF16, BF16, F8E4, F8E5, I8, F32, F64 if self.odd() else F32)
@@ -59,11 +79,13 @@ class Writer(Source):
         for name, size in self.vectors:
             out = self.array("Out", (self.me.most + 1) * size, self.wide, -2, 2)
             self.here.add(f"tl.store({out} + me * {size} + tl.arange(0, {size}), {name})")
-        return self.module(self.grid, num_warps=self.num_warps, num_stages=self.pick(1, 2, 2, 3, 3, 3, 4, 5))
+        return self.finish(num_stages=self.pick(1, 2, 2, 3, 3, 3, 4, 5))
 
-    def is_reasonable(self):
-        sums = sum(padded_size(tile.shape) for tile in self.sums) / (32 * self.num_warps)
-        return self.operand_bytes <= MOST_OPERAND_BYTES and sums <= MOST_SUMS_PER_THREAD and self.work <= MOST_WORK
+    def finish(self, **options):
+        sums = sum(padded_size(tile.shape) for tile in self.sums) / (32 * max(self.num_warps, self.fitted_warps))
+        if self.operand_bytes > MOST_OPERAND_BYTES or sums > MOST_SUMS_PER_THREAD or self.work > MOST_WORK:
+            raise TooLarge
+        return self.module(self.grid, num_warps=self.num_warps, **options)
 
     def identify_program(self):
         self.ids = [Scalar(self.let("pid", f"tl.program_id({axis})"), n - 1) for axis, n in enumerate(self.grid)]
@@ -437,12 +459,3 @@ class Writer(Source):
             batch = self.ids[2] if len(self.ids) == 3 else None
         matrix = new_matrix(self, self.stored_type(), origins, tile.shape, batch, "Out")
         Access(self, self.here, matrix, origins, tile.shape, False).store(value)
-
-
-def random_module(seed):
-    """The text of a module that defines `launch`; see `Source.module`."""
-    for attempt in itertools.count():
-        writer = Writer(f"{seed}/{attempt}")
-        text = writer.write()
-        if writer.is_reasonable():
-            return text

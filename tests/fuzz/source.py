@@ -20,6 +20,11 @@ F8E4, F8E5 = DType("f8e4", "tl.float8e4nv", 1), DType("f8e5", "tl.float8e5", 1)
 F32, F64 = DType("f32", "tl.float32", 4), DType("f64", "tl.float64", 8)
 I8, I32 = DType("i8", "tl.int8", 1), DType("i32", "tl.int32", 4)
 I16, I64, BOOL = DType("i16", "tl.int16", 2), DType("i64", "tl.int64", 8), DType("bool", "tl.int1", 1)
+U8, U16, U32, U64 = (DType(f"u{8 * size}", f"tl.uint{8 * size}", size) for size in (1, 2, 4, 8))
+
+
+class TooLarge(Exception):
+    """The kernel would take too long, or not fit a GPU."""
 
 
 class Scalar(NamedTuple):
@@ -47,6 +52,7 @@ class Scope:
     last_lines: list = field(default_factory=list)
     operands: list = field(default_factory=list)  # tiles of small numbers
     products: list = field(default_factory=list)
+    variables: list = field(default_factory=list)
 
     def add(self, *lines):
         self.lines += lines

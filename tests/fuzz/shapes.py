@@ -3,13 +3,11 @@
 Each step's text ends in the tile's small whole numbers, but leaves other values in what a GPU pads the tile with.
 """
 
-import contextlib
-import itertools
 import math
 
 import numpy as np
 
-from .source import F16, F32, I16, I32, I64, Source, padded_size
+from .source import F16, F32, I16, I32, I64, Source, TooLarge, padded_size
 
 MOST_ELEMENTS = 8192
 EXTENTS = [1, 2, 3, 5, 6, 7, 8, 12, 16, 17, 24, 31, 32, 40, 48, 64, 80, 96, 100, 128, 192, 781]
@@ -119,7 +117,7 @@ class Chain(Source):
         blanks = {name: np.zeros(int(text[4:].partition(",")[0])) for name, text in self.arrays.items()}
         shape = eval(theirs, {"np": np, "x": np.zeros(self.shape, int), **blanks}).shape
         if max(padded_size(shape), *(blank.size for blank in blanks.values())) > MOST_ELEMENTS:
-            raise OverflowError
+            raise TooLarge
         repeats = 2 if shape == self.shape and self.chance(0.2) else 1
         self.here.add(*["for _ in range(2):"] * (repeats - 1), "    " * (repeats - 1) + f"x = ({ours}) + 1")
         self.reference += [f"x = ({theirs}) + 1"] * repeats
@@ -136,10 +134,3 @@ class Chain(Source):
         self.here.add(f"tl.store({out} + ({self.offsets(self.shape, list(range(len(self.shape))))}), x)")
         lines = [f"def reference({', '.join(self.arrays)}):", *self.reference, "return x.ravel()\n"]
         return self.module((1,), num_warps=self.pick(1, 2, 4, 4, 8)) + "\n\n" + "\n    ".join(lines)
-
-
-def random_chain(seed):
-    """The text of a module that defines `launch`, and `reference`, which takes its arrays and gives the last."""
-    for attempt in itertools.count():
-        with contextlib.suppress(OverflowError):  # a tile grew too large
-            return Chain(f"{seed}/{attempt}").write()
