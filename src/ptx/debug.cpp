@@ -77,8 +77,7 @@ Reg special(Emitter& e, const char* name) { return e.ptx.pure(Width::B32, "mov.u
 // Empty where the schedule deals them out in some other order.
 Regs programAt(Emitter& e, const Op& op) {
   if (e.plan.residentBlocks == 0) {
-    const auto isMapped = [](const Op* each) { return each->hasAttr("of_blocks"); };
-    if (std::ranges::any_of(op.function().walk(), isMapped)) return {};
+    if (e.remapsPrograms) return {};
     return {special(e, "ctaid.x"), special(e, "ctaid.y"), special(e, "ctaid.z")};
   }
   const Op* outermost = nullptr;

@@ -260,7 +260,9 @@ void emitDotAsync(Emitter& e, const Op& op) {
   std::optional<Descriptors> left;
   if (a.type.isBuffer()) left.emplace(e, a, layout);
   const Descriptors right(e, b, layout);
-  const bool mayHoist = hasRoomToHoistDescriptors(*op.block());
+  if (!e.hoistsDescriptors.contains(op.block()))
+    e.hoistsDescriptors[op.block()] = hasRoomToHoistDescriptors(*op.block());
+  const bool mayHoist = e.hoistsDescriptors[op.block()];
 
   // No register that a wgmma reads may be written after the fence.
   std::vector<std::vector<Arg>> steps;

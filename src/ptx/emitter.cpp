@@ -22,6 +22,7 @@ Emitter::Emitter(const Function& function, const Target& target, const LaunchPla
       threads(plan.threads),
       failsWithoutCall(std::ranges::any_of(
           function.walk(), [](const Op* op) { return op->is(Opcode::DotAsync) || op->hasAttr("checked"); })),
+      remapsPrograms(std::ranges::any_of(function.walk(), [](const Op* op) { return op->hasAttr("of_blocks"); })),
       tiles_(function.valueCount()) {
   ptx.loc = function.loc;
   const Reg warp = ptx.pure(Width::B32, "shr.u32 $d, $0, 5;", ptx.pure(Width::B32, "mov.u32 $d, %tid.x;"));

@@ -23,11 +23,13 @@ class Emitter {
   const LaunchPlan& plan;
   int threads;  // of the role that is being emitted
   const bool failsWithoutCall;
+  const bool remapsPrograms;  // so that a block's number is not its program's
   Writer ptx;
   Packer packer{ptx};
   std::vector<std::string> declarations;             // before the entry
   std::unordered_map<const Value*, Regs> variables;  // by the result of a loop, a branch or a ring
-  int divergentRegions = 0;                          // around the current op: those that run once for each element
+  std::unordered_map<const Block*, bool> hoistsDescriptors;
+  int divergentRegions = 0;  // around the current op: those that run once for each element
 
   const Tile& operator[](const Value* value) const { return tiles_[value->id()]; }
   Reg scalar(const Value* value) const { return (*this)[value][0]; }

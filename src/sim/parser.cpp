@@ -223,6 +223,7 @@ class Parser {
 
   // Appends the values to the module's variables.
   void parseInitializer(Type type) {
+    if (type.bytes() == 0) fail("a predicate has no initial value");
     int depth = 0;
     do {
       while (lexer_.accept("{")) ++depth;

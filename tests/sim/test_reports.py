@@ -350,6 +350,7 @@ def test_counters(body, counts):
         ("bra nowhere;", "no label `nowhere`"),
         ("call missing;", "`missing` is no declared function"),
         ("mov.b32 x, 0 mov.b32 y, 0;", "expected `;`"),
+        (".global .pred flag = 1;", "a predicate has no initial value"),
     ],
 )
 def test_unreadable_ptx(body, report):
