@@ -69,8 +69,14 @@ std::string RunAhead::obstacle(const Op& load, Producer producer) const {
 }
 
 bool RunAhead::canRun(const Op& op, Producer producer) const {
-  if (op.is(Opcode::Load))
-    return (op.type().isScalar() || producer == Producer::Warpgroup) && isRemovable(op) && !isOvertaken(op, Writes);
+  if (op.is(Opcode::Load)) {
+    // No barrier holds a store back until the producer has loaded, should it work in place through another argument.
+    const auto mayReplace = [&](const Op* write) {
+      return (write->is(Opcode::Store) || write->is(Opcode::Atomic)) && write->operand(0)->type == op.operand(0)->type;
+    };
+    return (op.type().isScalar() || producer == Producer::Warpgroup) && isRemovable(op) && !isOvertaken(op, Writes) &&
+           std::ranges::none_of(writes_, mayReplace);
+  }
   if (op.is(Opcode::Dot) || op.is(Opcode::Gather) || op.is(Opcode::Move)) return false;
   return op.hasAny(Control) || (op.hasAll(Pure) && op.regions().empty());
 }

@@ -1,9 +1,11 @@
 """Loops that take their tiles from one producer in different ways, and so need different fences."""
 
+import numpy as np
+
 import tegula
 import tegula.language as tl
 
-from .arrays import blank, check, f16, f32, whole, wide
+from .arrays import blank, check, f16, f32, i32, whole, wide
 from .tiles import read, write
 
 
@@ -57,3 +59,21 @@ def test_tma_stores_through_another_argument_after_all_warps_have_loaded(monkeyp
     replaces_what_it_read[(1,)](a, b, x, x, out, 5)
     check(out, want)
     check(x, (wide(a) @ wide(b)).sum(0))
+
+
+@tegula.jit
+def counts_up(A, B, Before, After, Out):
+    trips, acc = tl.load(Before), tl.zeros((64, 64), tl.float32)
+    for i in range(trips):
+        acc = tl.dot(read(A + i * 4096, (64, 64)), read(B + i * 4096, (64, 64)), acc)
+    tl.store(After, trips + 5)
+    write(Out, acc)
+
+
+def test_a_producer_does_not_load_again_what_is_updated_in_place(monkeypatch):
+    """Without a trip, nothing would make the store wait for the producer."""
+    monkeypatch.setenv("TEGULA_SIM_GLOBAL_RACES", "1")
+    a, b, count, out = whole((5, 64, 64), f16), whole((5, 64, 64), f16), i32([0]), blank((64, 64), f32)
+    counts_up[(1,)](a, b, count, count, out)
+    check(out, np.zeros((64, 64)))
+    check(count, [5])
