@@ -11,7 +11,7 @@
 namespace tegula {
 namespace {
 
-constexpr int kMaxDepth = 1024;  // of regions and of calls, which are walked by recursion
+constexpr int kMaxDepth = 1024;            // of regions and of calls, which are walked by recursion
 constexpr int64_t kMaxElements = 1 << 22;  // the language's limit, with room for padding
 constexpr int64_t kMaxInt = std::numeric_limits<int>::max();
 

@@ -35,7 +35,8 @@ class Slicer {
   // Null if elements would have to move. What it has made by then is left unused.
   Value* slice(Value* tile, int axis) {
     const auto [entry, isNew] = sliced_.try_emplace({tile->id(), axis});
-    if (isNew && tile->def() && sliced_.size() <= kMostValues) entry->second = recompute(*tile->def(), tile->type, axis);
+    if (isNew && tile->def() && sliced_.size() <= kMostValues)
+      entry->second = recompute(*tile->def(), tile->type, axis);
     return entry->second;
   }
 
