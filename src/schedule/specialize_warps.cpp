@@ -10,7 +10,7 @@
 // Both count slots on across loops and programs, so nothing starts or drains but the kernel. Loads that are used over
 // the same stretch share a ring, and loops that follow each other share theirs.
 #include <algorithm>
-#include <unordered_map>
+#include <unordered_set>
 
 #include "analysis/dead_code.h"
 #include "layout/hardware.h"
@@ -33,19 +33,31 @@ struct Load {
   bool isByTma() const { return produced->is(Opcode::LoadWindow); }
 };
 
+// From the block itself outward.
+std::vector<const Block*> blocksAround(const Block& block) {
+  std::vector<const Block*> blocks{&block};
+  while (blocks.back()->parent()) blocks.push_back(blocks.back()->parent()->block());
+  return blocks;
+}
+
 struct Ring {
   Value* barriers;
   Values buffers;
   bool isReadByThreads;  // then TMA needs a fence before it overwrites a slot
   Attrs attrs;           // how it is filled
-  std::vector<const Block*> users;
-};
+  std::unordered_set<const Block*> users, aroundUsers;
 
-bool encloses(const Block& outer, const Block& inner) {
-  const Block* block = &inner;
-  while (block != &outer && block->parent()) block = block->parent()->block();
-  return block == &outer;
-}
+  // Whether one of its users is this block, lies within it or holds it.
+  bool isBusyIn(const Block& block) const {
+    return aroundUsers.contains(&block) ||
+           std::ranges::any_of(blocksAround(block), [&](const Block* outer) { return users.contains(outer); });
+  }
+
+  void addUser(const Block& block) {
+    users.insert(&block);
+    for (const Block* outer : blocksAround(block)) aroundUsers.insert(outer);
+  }
+};
 
 // The first and the last op of `block` that is or holds one of `users`.
 std::pair<Op*, Op*> stretchOf(const Block& block, const std::vector<Op*>& users) {
@@ -70,6 +82,8 @@ class Specializer {
       load.consumed->erase();
     }
     removeDeadCode(function_);
+    // A window is not removed when its last reader is, but its slot is.
+    std::erase_if(loads_, [](const Load& load) { return !load.slot->block(); });
     for (Load& load : loads_) findUses(load);
     for (size_t i = 0; i < loads_.size();) {
       size_t end = i + 1;
@@ -134,10 +148,8 @@ class Specializer {
     Attrs attrs{{"bytes", bytes}};
     if (!std::ranges::all_of(group, &Load::isByTma)) attrs.emplace_back("copied", 1);
     const auto isFree = [&](const Ring& ring) {
-      const auto overlaps = [&](const Block* user) { return encloses(*user, block) || encloses(block, *user); };
       return std::ranges::equal(ring.buffers, group, {}, &Value::type, &Load::type) &&
-             ring.isReadByThreads == isReadByThreads && ring.attrs == attrs &&
-             std::ranges::none_of(ring.users, overlaps);
+             ring.isReadByThreads == isReadByThreads && ring.attrs == attrs && !ring.isBusyIn(block);
     };
     auto ring = std::ranges::find_if(rings_, isFree);
     if (ring == rings_.end()) {
@@ -147,7 +159,7 @@ class Specializer {
           ring, {Builder::before(*roles_).value(Opcode::Ring, {}, barriers, attrs), {}, isReadByThreads, attrs});
       for (const Load& load : group) ring->buffers.push_back(allocationOf(load.slot));
     }
-    ring->users.push_back(&block);
+    ring->addUser(block);
     return *ring;
   }
 

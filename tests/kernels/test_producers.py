@@ -1,6 +1,7 @@
 """Loops that take their tiles from one producer in different ways, and so need different fences."""
 
 import numpy as np
+import pytest
 
 import tegula
 import tegula.language as tl
@@ -77,3 +78,20 @@ def test_a_producer_does_not_load_again_what_is_updated_in_place(monkeypatch):
     counts_up[(1,)](a, b, count, count, out)
     check(out, np.zeros((64, 64)))
     check(count, [5])
+
+
+@tegula.jit
+def unread(A, B, Out, trips, KEEPS_ONE: tl.constexpr):
+    acc = tl.zeros((64, 64), tl.float32)
+    for i in range(trips):
+        tl.dot(read(A + i * 4096, (16, 32)), read(B + i * 4096, (32, 64)))
+        if KEEPS_ONE:
+            acc = tl.dot(read(A + i * 4096, (64, 64)), read(B + i * 4096, (64, 64)), acc)
+    write(Out, acc)
+
+
+@pytest.mark.parametrize("keeps_one", [False, True])
+def test_a_producer_leaves_out_the_loads_that_nothing_reads(keeps_one):
+    a, b, out = whole((5, 64, 64), f16), whole((5, 64, 64), f16), blank((64, 64), f32)
+    unread[(1,)](a, b, out, 5, keeps_one, skip_passes=("remove-dead-code",))
+    check(out, keeps_one * (wide(a) @ wide(b)).sum(0))
