@@ -20,6 +20,12 @@ namespace {
 constexpr int64_t kLeastTileBytes = 128;  // TMA's alignment in shared memory
 constexpr int64_t kLeastRowBytes = 16;
 constexpr int64_t kLeastRows = 8;  // of a swizzle
+constexpr int kMostParameterBytes = 32764, kMapBytes = 128;
+
+// The maps follow the kernel's own parameters. One map's room is left for their alignment and a persistent grid.
+int64_t roomForMaps(const Function& function, const LaunchPlan& plan) {
+  return (kMostParameterBytes - 8 * std::ssize(function.parameters())) / kMapBytes - 1 - std::ssize(plan.maps);
+}
 
 bool has(const std::vector<Op*>& ops, Opcode opcode) { return std::ranges::count(ops, opcode, &Op::opcode) != 0; }
 
@@ -33,7 +39,8 @@ class WindowChooser {
         ops_(function.walk()),
         alignment_(function),
         ahead_(function, schedule),
-        finder_(function, schedule.plan) {}
+        finder_(function, schedule.plan),
+        spareMaps_(roomForMaps(function, schedule.plan)) {}
 
   void chooseLoads() {
     std::vector<Op*> loads;
@@ -95,7 +102,9 @@ class WindowChooser {
   }
 
   bool accepts(const Op& access, std::string obstacle) {
+    if (obstacle.empty() && spareMaps_ <= 0) obstacle = "the kernel's parameters have no room for another tensor map";
     if (obstacle.empty()) obstacle = finder_.obstacle(access);
+    if (obstacle.empty()) --spareMaps_;
     if (!obstacle.empty()) schedule_.note(access, "no TMA: " + obstacle);
     return obstacle.empty();
   }
@@ -130,6 +139,7 @@ class WindowChooser {
   const Alignment alignment_;
   const RunAhead ahead_;
   WindowFinder finder_;
+  int64_t spareMaps_;
 };
 
 }  // namespace

@@ -224,3 +224,21 @@ def test_a_short_loop_of_small_dots_gets_no_producer(depth, is_specialized):
     check(c, wide(a) @ wide(a).T)
     assert any(note.startswith("specialized") for note in notes(compiled)) == is_specialized
     assert is_specialized or compiled.metadata.shared <= 2 * a.nbytes
+
+
+@tegula.jit
+def many_loops(A, Out, trips, LOOPS: tl.constexpr):
+    i = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
+    total = tl.zeros((16, 16), tl.float32)
+    for _ in tl.static_range(LOOPS):
+        for k in range(trips):
+            total += tl.dot(tl.load(A + k * 256 + i), tl.load(A + (k + 1) * 256 + i))
+    tl.store(Out + i, total)
+
+
+def test_the_tensor_maps_stay_within_the_room_for_parameters():
+    a, out = whole((3, 16, 16), f16), blank((16, 16), f32)
+    compiled = many_loops[(1,)](a, out, 2, 130)
+    check(out, 130 * (wide(a[:2]) @ wide(a[1:])).sum(0))
+    assert 250 <= count(compiled, r"\.param \.align 64") < 32764 // 128
+    assert "no TMA: the kernel's parameters have no room for another tensor map" in notes(compiled)
