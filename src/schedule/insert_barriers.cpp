@@ -12,6 +12,7 @@
 #include "ir/builder.h"
 #include "schedule/passes.h"
 #include "schedule/queries.h"
+#include "schedule/sliding.h"
 
 namespace tegula {
 namespace {
@@ -75,6 +76,7 @@ struct GlobalUse {
   const Op* op;
   size_t kind;  // accesses of one kind differ, for `mustOrder`, only in their very pointer and their loop
   bool isFromLastIteration = false;
+  bool hasSlid = false;  // since then, its pointers may have moved by a part of their tile
 };
 
 // Whether a write of this tile through another argument might work in place, on what other threads have yet to load.
@@ -96,7 +98,8 @@ struct Unsynchronized {
   // A later access only asks whether some pointer or loop differs from its own, so two of each stand for any number.
   void add(const GlobalUse& use) {
     const auto isAlike = [&](const GlobalUse& other) {
-      return other.kind == use.kind && other.isFromLastIteration == use.isFromLastIteration;
+      return other.kind == use.kind && other.isFromLastIteration == use.isFromLastIteration &&
+             other.hasSlid == use.hasSlid;
     };
     const auto first = std::ranges::find_if(global, isAlike);
     const auto bringsSecond = [&](const auto& feature) {
@@ -115,7 +118,7 @@ struct Unsynchronized {
 
 class BarrierPlacer {
  public:
-  explicit BarrierPlacer(const Function& function) : roots_(function) {}
+  BarrierPlacer(const Function& function, bool isPersistent) : roots_(function), isPersistent_(isPersistent) {}
 
   void visit(const Block& block, Unsynchronized& state) {
     for (Op* op : block.ops()) {
@@ -151,8 +154,9 @@ class BarrierPlacer {
       return exits;
     };
     if (settled_.insert(&loop).second) {
+      const bool isOverPrograms = isPersistent_ && !loopAround(loop), slides = !isOverPrograms && slidesInPlace(loop);
       auto again = [&](Unsynchronized last) {
-        for (GlobalUse& use : last.global) use.isFromLastIteration = true;
+        for (GlobalUse& use : last.global) use = {use.op, use.kind, true, slides};
         return iterate(last);
       };
       // The first round only finds what an iteration leaves: a barrier that this calls for may make its own needless.
@@ -222,7 +226,7 @@ class BarrierPlacer {
     if (earlier.hasAttr("read_only") || later.hasAttr("read_only")) return false;
     const Value *first = pointerOf(earlier), *second = pointerOf(later);
     if (const int64_t part = earlier.intAttr("part"), other = later.intAttr("part"); part * other < 0) {
-      if (part == -other || !roots_.mayShareArgument(first, second)) return false;
+      if ((part == -other && !use.hasSlid) || !roots_.mayShareArgument(first, second)) return false;
     }
     const bool bothWrite = earlier.hasAny(Writes) && later.hasAny(Writes);
     if (bothWrite && first->type.isScalar() && second->type.isScalar()) return false;
@@ -232,13 +236,14 @@ class BarrierPlacer {
 
     const auto &layout = first->type.layout, &otherLayout = second->type.layout;
     const bool sameThreads = layout && otherLayout && *layout == *otherLayout && (bothWrite || copyMask(*layout) == 0);
-    if (roots_.mayShareArgument(first, second)) return !sameThreads || first != second;
+    if (roots_.mayShareArgument(first, second)) return !sameThreads || first != second || use.hasSlid;
     if (later.hasAny(Writes)) return mayOverwrite(second->type, use);
     const bool isPrefetch = later.is(Opcode::CopyAsync) && loopAround(later) == loopAround(earlier);
     return !sameThreads && !use.isFromLastIteration && !isPrefetch;
   }
 
   const PointerRoots roots_;
+  const bool isPersistent_;
   std::vector<const Op*> kinds_;  // an access of each
   std::unordered_set<const Op*> settled_;
   std::unordered_map<const Op*, std::vector<Op*>> placed_;  // by innermost loop
@@ -277,11 +282,11 @@ void orderCopiesOut(const Function& function) {
 
 }  // namespace
 
-void insertBarriers(Function& function, Schedule&) {
+void insertBarriers(Function& function, Schedule& schedule) {
   fenceWritesForDots(function);
   orderCopiesOut(function);
   Unsynchronized state;
-  BarrierPlacer(function).visit(function.body(), state);
+  BarrierPlacer(function, schedule.plan.residentBlocks > 0).visit(function.body(), state);
 }
 
 }  // namespace tegula

@@ -299,6 +299,37 @@ def test_update_in_place(shape, num_warps, dtype):
 
 
 @tegula.jit
+def sliding(X, Starts, trips, hop, HOW: tl.constexpr):
+    i = tl.arange(0, 128)
+    for k in range(trips):
+        if HOW == "hop":
+            at = X + k * hop + i
+        elif HOW == "loaded":
+            at = X + tl.load(Starts + k) + i
+        elif HOW == "wrapping":
+            at = X + (k * 128 + i) % 160
+        elif HOW == "rows":
+            at = X + k * 32 + tl.arange(0, 4)[:, None] * 32 + tl.arange(0, 32)[None, :]
+        elif HOW == "unaligned":
+            at = X + hop + k * 160 + tl.arange(0, 1024)
+        else:
+            at = X + k * 128 + i
+        tl.store(at, tl.load(at) + 1)
+
+
+@pytest.mark.parametrize("how", ["hop", "loaded", "wrapping", "rows", "unaligned", "whole"])
+def test_an_iteration_sees_the_updates_of_those_before_it(how, monkeypatch):
+    monkeypatch.setenv("TEGULA_SIM_GLOBAL_RACES", "1")
+    x, k = np.zeros(2048, i32), np.arange(5)[:, None]
+    starts = {"rows": k * 32, "unaligned": 33 + k * 160, "whole": k * 128, "wrapping": k * 128}.get(how, k * 33)
+    places = (starts + np.arange(1024 if how == "unaligned" else 128)) % (160 if how == "wrapping" else x.size)
+    compiled = sliding[(1,)](x, i32(starts), 5, 33, how)
+    check(x, np.bincount(places.ravel(), minlength=x.size))
+    if compiled.device != "cpu":
+        assert ("barrier" in compiled.asm["sched"]) == (how != "whole")
+
+
+@tegula.jit
 def overlapping(A, B, Out, N: tl.constexpr):
     before = read(A, (N,))
     write(B, before + 1)
