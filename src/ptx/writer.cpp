@@ -174,18 +174,28 @@ void Writer::closeScope() {
 std::string Writer::newLabel() { return "L" + std::to_string(labels_++) + "_"; }
 
 void Writer::markLive(std::vector<Instruction>& code) const {
-  std::vector<std::vector<Instruction*>> writers(registers_.size());
+  // The writes of each register form a list, the latest first.
+  struct Write {
+    Instruction* instruction;
+    int earlier;
+  };
+  constexpr int kEnd = -1;
+  std::vector<Write> writes;
+  std::vector<int> latest(registers_.size(), kEnd);
   std::vector<Instruction*> pending;
   for (Instruction& instruction : code) {
-    for (const int id : instruction.writes) writers[registers_[id].storage].push_back(&instruction);
+    for (const int id : instruction.writes) {
+      const int earlier = std::exchange(latest[registers_[id].storage], int(writes.size()));
+      writes.push_back({&instruction, earlier});
+    }
     if (instruction.isLive) pending.push_back(&instruction);
   }
   while (!pending.empty()) {
     const Instruction* instruction = pending.back();
     pending.pop_back();
     for (const int id : instruction->reads) {
-      for (Instruction* writer : std::exchange(writers[registers_[id].storage], {})) {
-        if (!std::exchange(writer->isLive, true)) pending.push_back(writer);
+      for (int i = std::exchange(latest[registers_[id].storage], kEnd); i != kEnd; i = writes[i].earlier) {
+        if (!std::exchange(writes[i].instruction->isLive, true)) pending.push_back(writes[i].instruction);
       }
     }
   }

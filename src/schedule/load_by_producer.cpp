@@ -3,6 +3,7 @@
 // The warps that compute then have no addresses to keep and no barrier in their loop, so they can take turns, and the
 // kernel can be persistent. It takes a whole warpgroup to issue the copies fast enough.
 #include <algorithm>
+#include <unordered_set>
 
 #include "schedule/global_access.h"
 #include "schedule/queries.h"
@@ -44,9 +45,11 @@ void loadByProducer(Function& function, Schedule& schedule) {
            !canCopy(*op, alignment) || !ahead.obstacle(*op, RunAhead::Producer::Warpgroup).empty();
   });
   // The producer needs in its registers those that other addresses come from.
-  for (const Op* load : std::vector(loads)) {
-    for (Op* source : dependenciesOf(*load)) std::erase(loads, source);
+  std::unordered_set<const Op*> sources;
+  for (const Op* load : loads) {
+    for (const Op* source : dependenciesOf(*load)) sources.insert(source);
   }
+  std::erase_if(loads, [&](const Op* load) { return sources.contains(load); });
   if (std::ranges::none_of(loads, [&](const Op* load) { return ahead.pays(*load); })) return;
   for (Op* load : loads) {
     GlobalAccess(*load, alignment).recordIn(*load);
