@@ -1,6 +1,6 @@
 """Run kernel libraries and torch.compile under Triton and under Tegula, check the results, and compare the times.
 
-    python compare.py [--only REGEX] [--jobs N] [--quick] [--device cuda|cpu|sim] [--json FILE]
+    python compare.py [--only REGEX] [--jobs N] [--quick] [--device cuda|cpu|sim] [--json FILE] [--keep FOLDER]
 
 It needs the packages liger-kernel, fla-core and einops. Each row runs under each compiler in a process of its own with
 empty caches, and fails if a kernel came from the other. `cold` is the first forward and backward call, or the first 20
@@ -39,7 +39,7 @@ class Worker:
         self.record: Record = {"faults": []}
         caches = dict.fromkeys(["TRITON_CACHE_DIR", "TEGULA_CACHE_DIR"], str(folder / "kernels"))
         caches |= {"TORCHINDUCTOR_CACHE_DIR": str(folder / "inductor"), "CUDA_CACHE_DISABLE": "1"}
-        with open(self.log, "w") as log:
+        with open(self.log, "a") as log:
             self.process = subprocess.Popen(
                 [sys.executable, Path(__file__).with_name("worker.py"), compiler, row, args.device],
                 stdin=subprocess.PIPE,
@@ -56,7 +56,9 @@ class Worker:
         deadline = threading.Timer(self.timeout, self.stop)
         deadline.daemon = True
         deadline.start()
-        line = next((line for line in self.process.stdout if line.startswith("@{")), None)
+        with open(self.log, "a") as log:
+            while (line := self.process.stdout.readline()) and not line.startswith("@{"):
+                log.write(line)
         deadline.cancel()
         ending = f"it crashed or ran out of time:\n{self.log.read_text()[-3000:]}"
         report = json.loads(line[1:]) if line else {"faults": [ending]}
@@ -80,7 +82,9 @@ def run_together(tasks: list[tuple[str, str]], args: argparse.Namespace) -> list
     with contextlib.ExitStack() as stack:
         workers = []
         for compiler, row in tasks:
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
+            parent = args.keep or stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+            folder = Path(parent, compiler, row).absolute()
+            folder.mkdir(parents=True, exist_ok=True)
             workers.append(Worker(compiler, row, args, folder))
             stack.callback(workers[-1].process.wait)
         for worker in workers:
@@ -129,6 +133,7 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=1, help="how many processes run at once")
     parser.add_argument("--timeout", type=float, default=1800, help="seconds for a cold call, and again for timing")
     parser.add_argument("--json", help="also write every figure to this file")
+    parser.add_argument("--keep", help="keep logs and caches in this folder; a later run with it is not cold")
     args = parser.parse_args()
     compilers = ["tegula"] if args.quick or args.device != "cuda" else args.compilers.split(",")
     tasks = [(compiler, row) for row in ROWS if re.search(args.only, row) for compiler in compilers]
