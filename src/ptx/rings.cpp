@@ -48,6 +48,9 @@ class Ring {
     return slots_ == 1 ? word(0) : slot;
   }
 
+  // On the first lap, the wait for the phase before a barrier's first passes at once.
+  Reg waitUntilEmpty() const { return waitFor(empty(get(kSlot)), bitXor(ptx_, get(kPhase), word(1))); }
+
   void advance() const {
     const Reg next = get(kSlot).plus(1), wraps = compare(ptx_, "eq", false, next, word(slots_));
     set(kSlot, select(ptx_, wraps, word(0), next));
@@ -92,6 +95,18 @@ void meetOtherBlock(Emitter& e) {
   e.ptx.effect("barrier.cluster.wait;");
 }
 
+// An arrival that finds its block gone fails the launch, so a producer stays until the other block's last ones are in.
+void outliveArrivals(Emitter& e, const Op& roles) {
+  for (const Op* op = roles.block()->first(); op != &roles; op = op->next()) {
+    if (!op->is(Opcode::Ring) || !op->hasAttr("paired")) continue;
+    const Ring ring(e, op->result());
+    for (int slot = 0; slot < op->type().slots; ++slot) {
+      ring.waitUntilEmpty();
+      ring.advance();
+    }
+  }
+}
+
 bool crossesRoles(const Op& op) { return op.operand(0)->definedBy(Opcode::Ring) != nullptr; }
 
 }  // namespace
@@ -108,11 +123,10 @@ void emitRing(Emitter& e, const Op& op) {
     e.ptx.assign(cursor, word(0));
 }
 
-// On the first lap, the wait for the phase before a barrier's first passes at once.
 void emitRingAcquire(Emitter& e, const Op& op) {
   if (!crossesRoles(op)) return;  // the barrier derived from it does the work
   const Ring ring(e, op.operand(0));
-  e.bind(op.result(), {ring.waitFor(ring.empty(ring.get(kSlot)), bitXor(e.ptx, ring.get(kPhase), word(1)))});
+  e.bind(op.result(), {ring.waitUntilEmpty()});
   // Every warp arrives, so that none can fall a whole lap behind.
   const Reg bytes = select(e.ptx, isFirstWarp(e), word(op.operand(0)->def()->intAttr("bytes")), word(0));
   e.ptx.effect("$0mbarrier.arrive.expect_tx.shared::cta.b64 _, $1, $2;", guard(e.elect()), address(ring.nextFull()),
@@ -174,9 +188,9 @@ void emitRoles(Emitter& e, const Op& op) {
   e.enterRole(consumers, producingWarps(op), kProducerBarrier);
   e.emitBlock(op.region(1));
   if (op.hasAttr("copied")) e.ptx.effect("cp.async.wait_all;");
+  outliveArrivals(e, op);
   e.ptx.closeScope();
   e.ptx.effect("$0:", end);
-  meetOtherBlock(e);  // which may still arrive at this one's barriers
 }
 
 // Each warpgroup waits at a barrier of its own, at which the other arrives. With {group}, only that one acts.

@@ -92,6 +92,7 @@ struct Block {
   std::map<uint32_t, MBarrier> mbarriers;
   std::vector<Warpgroup> warpgroups;
   VectorClock exited;
+  std::map<int, Access> arrivalsOfPeers;  // the last by each warp of another block, which must land before the exit
   int spareRegisters = 0;  // per thread, summed over warps: what setmaxnreg has given up
 };
 

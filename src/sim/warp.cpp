@@ -169,6 +169,12 @@ void Warp::finish() {
   ++device.changes;
   reviewBarriers(block);
   if (block.runningWarps > 0) return;
+  for (const auto& [peer, arrival] : block.arrivalsOfPeers) {
+    if (block.exited[arrival.agent] >= arrival.time) continue;
+    cluster.warps[peer].failAt(arrival.instruction, arrival.lane,
+                               "the block that this arrives at may have exited before it lands",
+                               "let that block wait for the phase; a relaxed cluster barrier does not order them");
+  }
   for (const auto& [address, barrier] : block.mbarriers) {
     for (const MBarrier::Delivery& delivery : barrier.deliveries) {
       const Access& issue = delivery.issue;

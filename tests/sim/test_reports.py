@@ -280,6 +280,16 @@ def test_blocks_of_a_cluster_share_memory():
     fails("race on|nothing has written", body.replace("FIRST", "").replace("LAST", sync), grid=2, cluster=2)
 
 
+def test_a_block_outlives_the_arrivals_of_its_peer():
+    meet = "barrier.cluster.arrive; barrier.cluster.wait;"
+    body = f"""@first mbarrier.init.shared.b64 [base], 1; {meet} mov.u32 x, %cluster_ctarank; xor.b32 x, x, 1;
+      mapa.shared::cluster.u32 y, base, x; @first mbarrier.arrive.shared::cluster.b64 _, [y];"""
+    relaxed = meet.replace("arrive", "arrive.relaxed")
+    for ending in (meet, "spin: mbarrier.try_wait.parity.shared.b64 p, [base], 0; @!p bra spin;"):
+        run(body + ending, grid=2, cluster=2)
+    fails("may have exited before it lands", body + relaxed, grid=2, cluster=2)
+
+
 def test_a_deadlock_says_what_each_warp_waits_for():
     body = """@first mbarrier.init.shared.b64 [base+8], 3; bar.sync 0; @!low bar.sync 2;
       spin: mbarrier.try_wait.parity.shared.b64 p, [base+8], 0; @!p bra spin;"""

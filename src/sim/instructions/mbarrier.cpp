@@ -62,6 +62,9 @@ Action arrive(Decoder& d, bool drops) {
   return act([=](Warp& warp, Lanes lanes) {
     for (const int lane : EachLane{lanes}) {
       MBarrier& barrier = mbarrierAt(warp, lane, form.space, warp.addressOf(address, lane));
+      Block* owner = locateBarrier(warp, lane, form.space, warp.addressOf(address, lane), Use::Read).block;
+      if (owner != &warp.block && !form.relaxed)
+        owner->arrivalsOfPeers[warp.number] = warp.accessBy(lane, Use::Update, Via::MBarrier);
       form.relaxed ? barrier.gathering.join(warp.fenced) : warp.release(barrier.gathering);
       const uint32_t phase = barrier.phase, arrivals = countOf(warp, lane, count, 1);
       if (drops) barrier.expected -= arrivals;
