@@ -77,7 +77,7 @@ test-sanitized: .venv/test
 
 fuzz-readers: .venv/test build
 	$(SANITIZED)
-	cmake --build build/sanitized --parallel $(CORES) --target fuzz_ir fuzz_lowering fuzz_ptx
+	cmake --build build/sanitized --parallel $(CORES) --target fuzz_ir fuzz_lowering fuzz_emitting fuzz_ptx
 	tests/readers/run.sh build/sanitized/tests/readers $(FUZZ_SECONDS)
 
 # Runs a tool on those of FILES whose names end as the pattern says, if there are any.

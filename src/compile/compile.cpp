@@ -10,6 +10,7 @@
 #include "ir/verify.h"
 #include "opt/passes.h"
 #include "ptx/emit.h"
+#include "schedule/check.h"
 #include "schedule/guard_scales.h"
 #include "schedule/guard_signs.h"
 #include "schedule/passes.h"
@@ -112,6 +113,15 @@ void verifyAfter(const Pass& pass, const Function& function, bool isCertain) {
   }
 }
 
+void checkOwnSchedule(const Function& function, const Target& target, const LaunchPlan& plan) {
+  try {
+    checkSchedule(function, target, plan);
+  } catch (const UserError& error) {
+    throw InternalError(
+        format("internal error: the schedule is unsound\n$0\n\n$1", error.what(), print(function, false)));
+  }
+}
+
 void runPasses(std::span<const Pass> passes, Job& job) {
   for (const Pass& pass : passes) {
     if (pass.need != Need::Required && std::ranges::count(job.options.skipped, pass.name) > 0) continue;
@@ -196,6 +206,7 @@ void optimize(Function& function, const CompileOptions& options) {
 GpuProgram lowerForGpu(const Function& tile, const Target& target, const CompileOptions& options) {
   const Attempt best = bestSchedule(tile, target, options);
   const LaunchPlan& plan = best.schedule->plan;
+  if (options.verifyEachPass) checkOwnSchedule(*best.function, target, plan);
   const int maxRegisters = best.schedule->maxRegisters;
   return {print(*best.function), emitPtx(*best.function, target, plan, maxRegisters), plan, maxRegisters};
 }

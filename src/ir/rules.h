@@ -13,8 +13,18 @@ void checkSignature(const Op& op);
 
 // What no signature can say. Every region must end in a yield.
 void checkOwnRule(const Op& op);
+void checkScheduledRule(const Op& op);
 
-// Scheduling adds attributes of its own, so in scheduled IR unknown ones pass.
-void checkAttributes(const Op& op, bool isScheduled);
+void checkAttributes(const Op& op);
+bool hasScheduledAttribute(const Op& op);
+
+// The parts of rules that scheduled ops share with others.
+void requireCounts(const Op& op, size_t operands, size_t results);
+void requireTypes(const Op& op, std::string_view what, const Values& values, const Types& wanted);
+void requireRegion(const Op& op, size_t i, const Types& arguments, const Types& yielded);
+void checkPermutation(const Op& op);
+void checkGather(const Op& op);
+void checkDotShapes(const Op& op);
+bool accumulates(DType a, DType b, DType sum);
 
 }  // namespace tegula

@@ -16,22 +16,6 @@ bool isIndex(const Type& type) { return !type.isPointer && isInteger(type.dtype)
 int bitsOf(const Type& type) { return type.isPointer ? 64 : bitWidth(type.dtype); }
 const Type& in(const Op& op, size_t i = 0) { return op.operand(i)->type; }
 
-void requireCounts(const Op& op, size_t operands, size_t results) {
-  if (op.operands().size() == operands && op.results().size() == results) return;
-  require(op, false, format("$0 operands and $1 results", operands, results));
-}
-
-void requireTypes(const Op& op, std::string_view what, const Values& values, const Types& wanted) {
-  if (std::ranges::equal(values, wanted, {}, &Value::type)) return;
-  throw UserError(op.loc, "the $0 of '$1' must be ($2), not ($3)", what, op.opcode, join(wanted),
-                  join(typesOf(values)));
-}
-
-void requireRegion(const Op& op, size_t i, const Types& arguments, const Types& yielded) {
-  requireTypes(op, "region arguments", op.region(i).arguments(), arguments);
-  requireTypes(op, "yielded values", op.region(i).yield().operands(), yielded);
-}
-
 int checkedAxis(const Op& op, int rank) {
   const int64_t axis = op.intAttr("axis");
   if (axis < 0 || axis >= rank) require(op, false, format("an axis from 0 to $0, not $1", rank - 1, axis));
@@ -46,7 +30,7 @@ Types elementsOf(const Values& values) {
 
 size_t regionCount(Opcode opcode) {
   using enum Opcode;
-  if (opcode == If || opcode == While) return 2;
+  if (opcode == If || opcode == While || opcode == Roles) return 2;
   return opcode == For || opcode == Reduce || opcode == Scan || opcode == Map ? 1 : 0;
 }
 
@@ -60,18 +44,6 @@ void checkArange(const Op& op) {
 
 bool broadcasts(const Shape& from, const Shape& to) {
   return !from.empty() && std::ranges::equal(from, to, [](int64_t a, int64_t b) { return a == 1 || a == b; });
-}
-
-void checkPermutation(const Op& op) {
-  const std::vector<int64_t>& order = op.listAttr("order");
-  const Shape& from = in(op).shape;
-  Shape shape;
-  for (const int64_t axis : order) {
-    if (axis >= 0 && axis < from.size() && std::ranges::count(order, axis) == 1) shape.push_back(from[axis]);
-  }
-  require(op, !from.empty() && order.size() == from.size() && shape.size() == from.size(),
-          "an order that names each axis once");
-  require(op, op.type().shape == shape, "a result with its extents in that order");
 }
 
 void checkHalves(const Op& op, const Values& halves, const Type& whole) {
@@ -159,27 +131,11 @@ void checkAccess(const Op& op) {
   require(op, isHalf && (kind == "min" || kind == "max"), "integers for this kind");
 }
 
-bool accumulates(DType a, DType b, DType sum) {
-  if (a == I8 || a == U8) return (b == I8 || b == U8) && sum == I32;
-  if (isFloat8(a) ? !isFloat8(b) : a != b) return false;
-  if (a == F16 || isFloat8(a)) return sum == F32 || sum == F16;
-  if (a == BF16 || a == F32) return sum == F32;
-  return a == F64 && sum == F64;
-}
-
 void checkDot(const Op& op) {
   requireCounts(op, 3, 1);
-  const Type &a = in(op, 0), &b = in(op, 1), &sum = in(op, 2);
-  require(op, op.type() == sum, "a result like its accumulator");
-  require(op, !a.isPointer && !b.isPointer && !sum.isPointer && accumulates(a.dtype, b.dtype, sum.dtype),
+  require(op, accumulates(in(op, 0).dtype, in(op, 1).dtype, in(op, 2).dtype),
           "operands of one kind, and an accumulator that suits them");
-  const int rank = sum.rank(), row = rank - 2, column = rank - 1;
-  require(op, (rank == 2 || rank == 3) && a.rank() == rank && b.rank() == rank, "tiles all of rank 2 or all of rank 3");
-  const bool sameBatch = rank == 2 || (a.shape[0] == sum.shape[0] && b.shape[0] == sum.shape[0]);
-  require(op,
-          sameBatch && a.shape[row] == sum.shape[row] && a.shape[column] == b.shape[row] &&
-              b.shape[column] == sum.shape[column],
-          "shapes [M, K], [K, N] and [M, N]");
+  checkDotShapes(op);
 }
 
 void checkScalarRegion(const Op& op) {
@@ -217,18 +173,6 @@ void checkMap(const Op& op) {
   checkScalarRegion(op);
 }
 
-void checkGather(const Op& op) {
-  requireCounts(op, 2, 1);
-  const Type &source = in(op, 0), &index = in(op, 1);
-  require(op, isIndex(index) && index.rank() == source.rank(), "an integer index of its source's rank");
-  const int axis = checkedAxis(op, source.rank());
-  for (int i = 0; i < source.rank(); ++i) {
-    require(op, i == axis || index.shape[i] <= source.shape[i], "an index no larger than its source on the other axes");
-  }
-  require(op, sameElement(op.type(), source) && op.type().shape == index.shape,
-          "a result with the source's elements and the index's shape");
-}
-
 void checkHistogram(const Op& op) {
   requireCounts(op, op.operands().size() == 2 ? 2 : 1, 1);
   require(op, holds(in(op), I32) && in(op).rank() == 1 && holds(op.type(), I32) && op.type().rank() == 1,
@@ -258,30 +202,74 @@ void checkWhile(const Op& op) {
   requireRegion(op, 1, carried, carried);
 }
 
-void checkScheduled(const Op& op) {
-  const bool takesBuffer = !op.operands().empty() && in(op).isBuffer();
-  const auto alike = [](const Type& a, const Type& b) { return sameElement(a, b) && a.shape == b.shape; };
-  switch (op.opcode) {
-    case Opcode::Convert:
-      requireCounts(op, 1, 1);
-      return require(op, in(op).isTile() && op.type().isTile() && alike(in(op), op.type()), "tiles of one kind");
-    case Opcode::Alloc: return require(op, op.results().size() == 1 && op.type().isBuffer(), "a buffer result");
-    case Opcode::Slot:
-    case Opcode::View:
-      return require(op, takesBuffer && op.results().size() == 1 && op.type().isBuffer(), "to take and give a buffer");
-    case Opcode::ReadShared: return require(op, takesBuffer && op.results().size() == 1, "a buffer and a result");
-    case Opcode::WriteShared:
-    case Opcode::CopyAsync: return require(op, takesBuffer && op.operands().size() >= 2, "a buffer and a source");
-    default: return;
-  }
+}  // namespace
+
+void requireCounts(const Op& op, size_t operands, size_t results) {
+  if (op.operands().size() == operands && op.results().size() == results) return;
+  require(op, false, format("$0 operands and $1 results", operands, results));
 }
 
-}  // namespace
+void requireTypes(const Op& op, std::string_view what, const Values& values, const Types& wanted) {
+  if (std::ranges::equal(values, wanted, {}, &Value::type)) return;
+  throw UserError(op.loc, "the $0 of '$1' must be ($2), not ($3)", what, op.opcode, join(wanted),
+                  join(typesOf(values)));
+}
+
+void requireRegion(const Op& op, size_t i, const Types& arguments, const Types& yielded) {
+  requireTypes(op, "region arguments", op.region(i).arguments(), arguments);
+  requireTypes(op, "yielded values", op.region(i).yield().operands(), yielded);
+}
+
+void checkPermutation(const Op& op) {
+  const std::vector<int64_t>& order = op.listAttr("order");
+  const Shape& from = in(op).shape;
+  Shape shape;
+  for (const int64_t axis : order) {
+    if (axis >= 0 && axis < from.size() && std::ranges::count(order, axis) == 1) shape.push_back(from[axis]);
+  }
+  require(op, !from.empty() && order.size() == from.size() && shape.size() == from.size(),
+          "an order that names each axis once");
+  require(op, op.type().shape == shape, "a result with its extents in that order");
+}
+
+void checkGather(const Op& op) {
+  requireCounts(op, 2, 1);
+  const Type &source = in(op, 0), &index = in(op, 1);
+  require(op, isIndex(index) && index.rank() == source.rank(), "an integer index of its source's rank");
+  const int axis = checkedAxis(op, source.rank());
+  for (int i = 0; i < source.rank(); ++i) {
+    require(op, i == axis || index.shape[i] <= source.shape[i], "an index no larger than its source on the other axes");
+  }
+  require(op, sameElement(op.type(), source) && op.type().shape == index.shape,
+          "a result with the source's elements and the index's shape");
+}
+
+bool accumulates(DType a, DType b, DType sum) {
+  if (a == I8 || a == U8) return (b == I8 || b == U8) && sum == I32;
+  if (isFloat8(a) ? !isFloat8(b) : a != b) return false;
+  if (a == F16 || isFloat8(a)) return sum == F32 || sum == F16;
+  if (a == BF16 || a == F32) return sum == F32;
+  return a == F64 && sum == F64;
+}
+
+void checkDotShapes(const Op& op) {
+  requireCounts(op, 3, 1);
+  const Type &a = in(op, 0), &b = in(op, 1), &sum = in(op, 2);
+  require(op, op.type() == sum, "a result like its accumulator");
+  require(op, !a.isPointer && !b.isPointer && !sum.isPointer, "numbers");
+  const int rank = sum.rank(), row = rank - 2, column = rank - 1;
+  require(op, (rank == 2 || rank == 3) && a.rank() == rank && b.rank() == rank, "tiles all of rank 2 or all of rank 3");
+  const bool sameBatch = rank == 2 || (a.shape[0] == sum.shape[0] && b.shape[0] == sum.shape[0]);
+  require(op,
+          sameBatch && a.shape[row] == sum.shape[row] && a.shape[column] == b.shape[row] &&
+              b.shape[column] == sum.shape[column],
+          "shapes [M, K], [K, N] and [M, N]");
+}
 
 void checkOwnRule(const Op& op) {
   using enum Opcode;
-  if (op.hasAll(Scheduled)) return checkScheduled(op);
   if (op.regions().size() != regionCount(op.opcode)) require(op, false, format("$0 regions", regionCount(op.opcode)));
+  if (op.hasAll(Scheduled)) return checkScheduledRule(op);
   if (op.hasAll(Rearranges)) return checkRearrangement(op);
   if (op.hasAny(Reads | Writes)) return checkAccess(op);
   switch (op.opcode) {
@@ -304,7 +292,7 @@ void checkOwnRule(const Op& op) {
     case While: return checkWhile(op);
     case Yield:
     case Print: return require(op, op.results().empty(), "no results");
-    case Asm: return require(op, op.intAttr("pack") >= 1, "a positive pack");
+    case Asm: return;
     case Libdevice: return require(op, op.results().size() == 1, "one result");
     default: TEGULA_CHECK(!opTable()[int(op.opcode)].signature.empty());
   }

@@ -3,27 +3,18 @@
 #include <algorithm>
 
 #include "ir/rules.h"
-#include "support/bits.h"
+#include "layout/algebra.h"
 
 namespace tegula {
 namespace {
 
 constexpr int kMaxIndexBits = 31;  // a layout's bases are 32-bit
 
-int indexBits(const Shape& shape) {
-  int bits = 0;
-  for (const int64_t extent : shape) bits += log2Ceil(extent);
-  return bits;
-}
-
 class Verifier {
  public:
   explicit Verifier(const Function& function) : function_(function), visible_(function.valueCount()) {
     for (const Op* op : function.walk()) {
       for (const Value* result : op->results()) hasLayouts_ |= result->type.isTile() && result->type.layout;
-      isScheduled_ |= hasLayouts_ || op->hasAll(Scheduled);
-      for (const char* name : {"scratch", "extents", "padding", "width", "read_only"})
-        isScheduled_ |= op->hasAttr(name);
     }
   }
 
@@ -65,12 +56,12 @@ class Verifier {
     for (const Block* region : op.regions()) checkBlock(*region, op.loc);
     define(op.results(), op.loc);
 
-    if (!op.hasAny(Scheduled | Control)) {
+    if (!op.hasAny(Scheduled)) {
       const auto isBuffer = [](const Value* value) { return value->type.isBuffer(); };
       require(op, std::ranges::none_of(op.operands(), isBuffer) && std::ranges::none_of(op.results(), isBuffer),
               "scalars or tiles, not buffers");
     }
-    checkAttributes(op, isScheduled_);
+    checkAttributes(op);
     if (!opTable()[int(op.opcode)].signature.empty()) checkSignature(op);
     if (op.hasAll(Elementwise)) checkElementwise(op);
     checkOwnRule(op);
@@ -111,7 +102,7 @@ class Verifier {
 
   const Function& function_;
   std::vector<const Value*> visible_;  // by id; null where out of scope
-  bool hasLayouts_ = false, isScheduled_ = false;
+  bool hasLayouts_ = false;
 };
 
 }  // namespace
@@ -123,5 +114,13 @@ void require(const Op& op, bool holds, std::string_view needs) {
 }
 
 void verify(const Function& function) { Verifier(function).run(); }
+
+void requireUnscheduled(const Function& function) {
+  for (const Op* op : function.walk()) {
+    const bool hasLayout = std::ranges::any_of(op->results(), [](const Value* x) { return x->type.layout != nullptr; });
+    if (hasLayout || op->hasAll(Scheduled) || hasScheduledAttribute(*op))
+      throw UserError(op->loc, "this belongs in scheduled IR");
+  }
+}
 
 }  // namespace tegula

@@ -1,12 +1,7 @@
 #include "runtime/edits.h"
 
-#include <sys/resource.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cerrno>
-#include <csignal>
 #include <cstdio>
 #include <cstring>
 
@@ -15,15 +10,16 @@
 #include "ptx/emit.h"
 #include "runtime/cache_folder.h"
 #include "runtime/digest.h"
+#include "runtime/plan_comment.h"
 #include "runtime/records.h"
 #include "runtime/settings.h"
+#include "schedule/check.h"
 #include "support/files.h"
 
 namespace tegula {
 namespace {
 
 constexpr std::string_view kFormat = "// tegula dump 1 ";
-constexpr std::string_view kPlanMark = "\n// plan ";
 constexpr std::string_view kFast = "fast", kAllVariants = "all";
 
 std::string shortDigest(std::string_view text) { return digest(text).substr(0, 16); }
@@ -36,18 +32,6 @@ bool isAsDumped(const std::string& text) {
 
 SourceLoc lineIn(const std::string& path, int line) { return makeLoc({.file = path, .line = line}); }
 
-std::string replaceAll(std::string text, std::string_view from, std::string_view to) {
-  for (size_t at = 0; (at = text.find(from, at)) != std::string::npos; at += to.size())
-    text.replace(at, from.size(), to);
-  return text;
-}
-
-std::string planComment(const GpuProgram& program) {
-  std::string json = toJson(program.plan).set("max_registers", program.maxRegisters).print();
-  json.pop_back();
-  return format("$0$1\n", kPlanMark, replaceAll(json, "\n", "\n// "));
-}
-
 void checkParameters(const Function& edited, const Function& declared) {
   const auto fits = [&](const Value* now, const Value* before) {
     return now->type == before->type && declared.divisorOf(before->index()) % edited.divisorOf(now->index()) == 0;
@@ -57,50 +41,9 @@ void checkParameters(const Function& edited, const Function& declared) {
       .help("launches still pass what the Python source declares");
 }
 
-void checkStage(const Function& function, bool isScheduled) {
-  for (const Op* op : function.walk()) {
-    const bool hasLayout = std::ranges::any_of(op->results(), [](const Value* x) { return x->type.layout != nullptr; });
-    const bool hasTile = std::ranges::any_of(op->results(), [](const Value* x) { return x->type.isTile(); });
-    if (isScheduled && hasTile && !hasLayout) throw UserError(op->loc, "in scheduled IR, a tile needs a layout");
-    if (!isScheduled && (hasLayout || op->hasAll(Scheduled))) throw UserError(op->loc, "this belongs in scheduled IR");
-  }
-}
-
 std::string dumpFolder() {
   const std::string chosen = setting("DUMP_DIR");
   return chosen.empty() && setting("KERNEL_DUMP") == "1" ? cacheFolder() + "/dump" : chosen;
-}
-
-// The emitter trusts a schedule further than the verifier checks it, so an edited one is first tried in a child
-// process.
-bool endsCleanly(const std::function<void()>& work) {
-  constexpr unsigned kPatienceSeconds = 60;
-  const pid_t child = fork();
-  if (child == 0) {
-    for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGABRT, SIGALRM}) std::signal(signal, SIG_DFL);
-    const rlimit noCore{};
-    setrlimit(RLIMIT_CORE, &noCore);
-    close(STDERR_FILENO);
-    alarm(kPatienceSeconds);
-    try {
-      work();
-    } catch (const UserError&) {
-      _exit(0);
-    } catch (...) {
-      _exit(1);
-    }
-    _exit(0);
-  }
-  int status = 0;
-  while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
-  return status == 0;
-}
-
-// Of a dump, whose first line is its own.
-int firstChangedLine(const std::string& dump, const std::string& original) {
-  const std::string text = afterFirstLine(dump);
-  return int(std::count(text.begin(), std::ranges::mismatch(text, original).in1, '\n')) + 2;
 }
 
 }  // namespace
@@ -174,10 +117,9 @@ void Edits::tell(const std::string& message) const {
 }
 
 // Each op has its own line for a place, so that errors point into the file.
-std::unique_ptr<Function> Edits::parseChecked(const File& file, bool isScheduled) const {
+std::unique_ptr<Function> Edits::parseChecked(const File& file) const {
   std::unique_ptr<Function> function = parse(file.text, file.path, false);
   verify(*function);
-  checkStage(*function, isScheduled);
   checkParameters(*function, *declared_);
   return function;
 }
@@ -185,47 +127,23 @@ std::unique_ptr<Function> Edits::parseChecked(const File& file, bool isScheduled
 std::unique_ptr<Function> Edits::editedTile() {
   const std::optional<File> file = edit(kAllVariants, "tile");
   if (!file) return nullptr;
-  parseChecked(*file, false);
+  requireUnscheduled(*parseChecked(*file));
   hasEditedTile_ = true;
   tell("using the edit " + file->path);
   return parse(file->text, file->path);
 }
 
-GpuProgram Edits::takePlan(File& file) const {
-  const size_t at = std::min(file.text.rfind(kPlanMark), file.text.size());
-  const std::string comment = file.text.substr(std::min(at + kPlanMark.size(), file.text.size()));
-  file.text.resize(at);
-  const SourceLoc loc = lineIn(file.path, int(std::ranges::count(file.text, '\n')) + 2);
-  try {
-    const Json json = Json::parse(replaceAll(comment, "\n//", "\n"));
-    GpuProgram program{.plan = planFromJson(json), .maxRegisters = int(json.at("max_registers").integer())};
-    const auto fits = [](const Parameter& a, const Value* b) { return a.bytes == b->type.elementBytes(); };
-    if (std::ranges::equal(program.plan.parameters, declared_->parameters(), fits)) return program;
-    throw UserError(loc, "an edit cannot change the kernel's parameters");
-  } catch (const BadJson&) {
-    throw UserError(loc, "the launch plan is missing or damaged").help("keep the comment that ends the dump");
-  }
-}
-
-void Edits::emit(const File& sched, GpuProgram& program, const Unedited& unedited) const {
-  const std::unique_ptr<Function> function = parseChecked(sched, true);
-  for (const Op* op : function->walk()) {
-    const bool lacksMap = op->hasAttr("map") && size_t(op->intAttr("map")) >= program.plan.maps.size();
-    if (lacksMap) throw UserError(op->loc, "the launch plan has no map $0", op->intAttr("map"));
-  }
-  const auto tryIt = [&] { emitPtx(*function, target_, program.plan, program.maxRegisters); };
-  if (!endsCleanly(tryIt)) {
-    throw UserError(lineIn(sched.path, firstChangedLine(sched.text, unedited())),
-                    "this schedule cannot become PTX; its first change is here");
-  }
-  tryIt();  // for its errors, which point into the file
+void Edits::emit(const File& sched, GpuProgram& program) const {
+  const std::unique_ptr<Function> function = parseChecked(sched);
+  checkSchedule(*function, target_, program.plan);
+  emitPtx(*function, target_, program.plan, program.maxRegisters);  // for its errors, which point into the file
   program.sched = sched.text;
   program.ptx = emitPtx(*parse(sched.text, sched.path), target_, program.plan, program.maxRegisters);
 }
 
 bool Edits::hasEditedProgram() const { return edit(kFast, "ptx") || edit(kFast, "sched"); }
 
-std::optional<EditedProgram> Edits::editedProgram(std::string_view variant, const Unedited& unedited) {
+std::optional<EditedProgram> Edits::editedProgram(std::string_view variant) {
   const std::optional<File> sched = edit(variant, "sched"), ptx = edit(variant, "ptx");
   if (!sched && !ptx) {
     if (variant != kFast && hasEditedProgram()) tell(format("its variant $0 is needed, which has no edit", variant));
@@ -233,11 +151,11 @@ std::optional<EditedProgram> Edits::editedProgram(std::string_view variant, cons
   }
   File file = ptx ? *ptx : *sched;
   const std::string wholeDigest = digest(file.text);
-  GpuProgram program = takePlan(file);
+  GpuProgram program = takePlanComment(file.text, file.path, *declared_);
   if (ptx) {
     program.ptx = file.text;
   } else {
-    emit(file, program, unedited);
+    emit(file, program);
   }
   const bool hidesOthers = hasEditedTile_ || (sched && ptx);
   tell(format("using the edit $0$1", file.path, hidesOthers ? ", which hides those of earlier stages" : ""));

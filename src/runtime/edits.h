@@ -1,7 +1,6 @@
 // Dumps a kernel's stages, and finds the user's edits of them. docs/tools.md describes the files.
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -29,12 +28,9 @@ class Edits {
   const std::string& overrideFolder() const { return overrideFolder_; }
   bool dumps() const { return !dumpFolder_.empty(); }
 
-  // Gives the compiler's own schedule.
-  using Unedited = std::function<std::string()>;
-
   // These say on stderr what they find.
   std::unique_ptr<Function> editedTile();
-  std::optional<EditedProgram> editedProgram(std::string_view variant, const Unedited& unedited);
+  std::optional<EditedProgram> editedProgram(std::string_view variant);
   bool hasEditedProgram() const;  // of the fast variant
 
   // These leave an edited file as it is.
@@ -51,9 +47,8 @@ class Edits {
   std::string heading(std::string_view variant) const;
   std::optional<File> edit(std::string_view variant, std::string_view stage) const;
   void dump(std::string_view variant, std::string_view stage, const std::string& text) const;
-  std::unique_ptr<Function> parseChecked(const File& file, bool isScheduled) const;
-  GpuProgram takePlan(File& file) const;
-  void emit(const File& sched, GpuProgram& program, const Unedited& unedited) const;
+  std::unique_ptr<Function> parseChecked(const File& file) const;
+  void emit(const File& sched, GpuProgram& program) const;
   void tell(const std::string& message) const;
   void tellIfAllAreForOthers() const;
 

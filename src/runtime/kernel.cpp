@@ -278,9 +278,8 @@ Stages& Kernel::stages(Variant variant) {
     options.plain |= variant == Variant::Plain;
     if (variant == Variant::WithoutMaps)
       options.skipped.insert(options.skipped.end(), {"load-by-tma", "load-by-producer", "store-by-tma"});
-    const auto unedited = [&] { return lowerForGpu(source_->optimized(options), executor_.target(), options).sched; };
     slot = std::make_unique<Stages>(*source_, options, executor_.target(),
-                                    edits_ ? edits_->editedProgram(toText(variant), unedited) : std::nullopt);
+                                    edits_ ? edits_->editedProgram(toText(variant)) : std::nullopt);
     if (edits_ && edits_->dumps()) dump(*slot, variant, *edits_);
   }
   return *slot;

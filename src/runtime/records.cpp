@@ -1,6 +1,8 @@
 // Each struct is taken apart by a structured binding, so that a new field stops the build here until it is recorded.
 #include "runtime/records.h"
 
+#include "support/bits.h"
+
 namespace tegula {
 namespace {
 
@@ -39,12 +41,16 @@ void requireBelow(int64_t index, size_t count) {
   if (index < 0 || size_t(index) >= count) throw BadJson();
 }
 
-// Whatever a launcher indexes with. A user may have edited it.
-void checkIndices(const LaunchPlan& plan) {
+// Whatever a launcher indexes with, divides by or allocates. A user may have edited it.
+void checkRanges(const LaunchPlan& plan) {
+  constexpr int kMostSharedBytes = 1 << 20, kLongestBox = 256;
+  requireBelow(int64_t(plan.threads) - 1, kMaxThreadsPerBlock);
+  requireBelow(plan.sharedBytes, kMostSharedBytes);
+  requireBelow(plan.residentBlocks, kMaxThreadsPerBlock);
   for (size_t i = 0; i < plan.terms.size(); ++i) {
     using enum Term::Kind;
     const auto& [kind, a, b, bits] = plan.terms[i];
-    requireBelow(bits - 1, 64);
+    requireBelow(int64_t(bits) - 1, 64);
     if (kind == Range) continue;
     const bool readsGrid = kind == ProgramId || kind == NumPrograms;
     requireBelow(a, kind == Argument ? plan.parameters.size() : readsGrid ? Grid().size() : i);
@@ -53,9 +59,12 @@ void checkIndices(const LaunchPlan& plan) {
   for (const int guard : plan.guards) requireBelow(guard, plan.terms.size());
   for (const TensorMapPlan& map : plan.maps) {
     requireBelow(map.parameter, plan.parameters.size());
-    requireBelow(map.baseOffset + 1, plan.terms.size() + 1);
+    requireBelow(int64_t(map.baseOffset) + 1, plan.terms.size() + 1);
     requireBelow(int64_t(map.strides.size()), kMaxMapRank);
     if (map.extents.size() != map.strides.size() + 1 || map.box.size() != map.extents.size()) throw BadJson();
+    if (!isPowerOfTwo(map.elementBytes) || map.elementBytes > 8) throw BadJson();
+    requireBelow(int(map.numbers), int(TensorMapPlan::Numbers::BFloat) + 1);
+    for (const int extent : map.box) requireBelow(int64_t(extent) - 1, kLongestBox);
     for (const int term : map.extents) requireBelow(term, plan.terms.size());
     for (const int term : map.strides) requireBelow(term, plan.terms.size());
   }
@@ -177,7 +186,7 @@ LaunchPlan planFromJson(const Json& json) {
         {kindNamed(item.at("kind").text()), item.at("a").integer(), item.at("b").integer(), intAt(item, "bits")});
   }
   guards = intsAt(json, "guards");
-  checkIndices(plan);
+  checkRanges(plan);
   return plan;
 }
 

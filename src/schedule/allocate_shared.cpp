@@ -2,17 +2,14 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "layout/conversion.h"
-#include "layout/partials.h"
 #include "schedule/passes.h"
 #include "schedule/queries.h"
+#include "schedule/scratch.h"
 #include "support/bits.h"
 
 namespace tegula {
 namespace {
 
-constexpr int64_t kLeastAlignment = 16;
-constexpr int64_t kSwizzleAlignment = 1024;
 constexpr int64_t kSmallScratchBytes = 1024;
 
 struct Lifetime {
@@ -21,32 +18,6 @@ struct Lifetime {
   int first, last;  // positions in program order
   int64_t offset = 0;
 };
-
-int64_t partialsBytes(const Op& op) {
-  const Type& tile = op.operand(0)->type;
-  const uint32_t axis = axisMask(tile.shape, int(op.intAttr("axis")));
-  const Partials partials = (op.is(Opcode::Reduce) ? reductionPartials : scanPartials)(*tile.layout, axis);
-  if (!partials.crossWarps()) return 0;
-  int64_t bytes = 0;
-  for (const Value* operand : op.operands()) {
-    bytes += alignUp(operand->type.elementBytes() << indexBits(partials.written), kLeastAlignment);
-  }
-  return bytes;
-}
-
-int64_t scratchBytes(const Op& op, const Schedule& schedule) {
-  if (op.is(Opcode::Reduce) || op.is(Opcode::Scan)) return partialsBytes(op);
-  if (op.results().empty()) return 0;
-  const Type& type = op.type();
-  if (op.is(Opcode::Convert)) {
-    return planConversion(*op.operand(0)->type.layout, *type.layout, type.elementBytes(), schedule.sharedWrite())
-        .scratchBytes;
-  }
-  // The owner of an element passes an atomic's result on to the threads that hold copies.
-  const bool sharesOldValue =
-      op.hasAll(Reads | Writes) && op.result()->isUsed() && (type.isScalar() || copyMask(*type.layout) != 0);
-  return op.is(Opcode::Histogram) || sharesOldValue ? type.size() * type.elementBytes() : 0;
-}
 
 std::vector<Lifetime> findLifetimes(const Function& function, const Schedule& schedule) {
   const std::vector<Op*> ops = function.walk();
@@ -65,19 +36,17 @@ std::vector<Lifetime> findLifetimes(const Function& function, const Schedule& sc
       lifetimes[buffers[buffer]].last = positions[user.next()] - 1;
     }
     if (op->is(Opcode::Alloc) || op->is(Opcode::Ring)) {
-      const int64_t bytes = bufferBytes(op->type());
       buffers[op->result()] = lifetimes.size();
-      lifetimes.push_back(
-          {op, bytes, std::clamp(bytes / op->type().slots, kLeastAlignment, kSwizzleAlignment), now, now});
-    } else if (const int64_t bytes = scratchBytes(*op, schedule); bytes > 0 && isInProducer(*op)) {
-      lifetimes.push_back({op, bytes, kLeastAlignment, 0, int(ops.size())});  // the consumers may be anywhere
+      lifetimes.push_back({op, bufferBytes(op->type()), sharedAlignment(op->type()), now, now});
+    } else if (const int64_t bytes = scratchBytes(*op, schedule.sharedWrite()); bytes > 0 && isInProducer(*op)) {
+      lifetimes.push_back({op, bytes, kLeastSharedAlignment, 0, int(ops.size())});  // the consumers may be anywhere
     } else if (bytes > 0) {
       // Small exchanges in a row take turns between two places, which spares each a barrier.
       if (bytes <= kSmallScratchBytes) {
         if (lastSmallScratch) lifetimes[*lastSmallScratch].last = now;
         lastSmallScratch = lifetimes.size();
       }
-      lifetimes.push_back({op, bytes, kLeastAlignment, now, now});
+      lifetimes.push_back({op, bytes, kLeastSharedAlignment, now, now});
     }
   }
   return lifetimes;

@@ -11,4 +11,5 @@ endfunction()
 
 tegula_fuzzer(ir ir)
 tegula_fuzzer(lowering compile cpu)
+tegula_fuzzer(emitting runtime)
 tegula_fuzzer(ptx sim)

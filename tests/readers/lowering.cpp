@@ -13,10 +13,10 @@ namespace {
 
 constexpr int64_t kMostElements = 1 << 14;  // larger tiles only take longer
 
-bool isSmallTileIr(const Function& function) {
+bool isSmall(const Function& function) {
   for (const Op* op : function.walk()) {
-    const auto isOther = [](const Value* x) { return x->type.layout || x->type.size() > kMostElements; };
-    if (op->hasAll(Scheduled) || op->is(Opcode::Libdevice) || std::ranges::any_of(op->results(), isOther)) return false;
+    const auto isLarge = [](const Value* x) { return x->type.size() > kMostElements; };
+    if (op->is(Opcode::Libdevice) || std::ranges::any_of(op->results(), isLarge)) return false;
   }
   return true;
 }
@@ -28,7 +28,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   try {
     const auto function = parse(std::string_view(reinterpret_cast<const char*>(data), size), "edit", false);
     verify(*function);
-    if (!isSmallTileIr(*function)) return 0;
+    requireUnscheduled(*function);
+    if (!isSmall(*function)) return 0;
     if (!cpu::needsSimulator(*function)) cpu::Program{*function};
     lowerForGpu(*function, targetNamed(size % 2 == 0 ? "sm_90" : "sm_80"), {});
     optimize(*function, {});

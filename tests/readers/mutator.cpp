@@ -29,7 +29,7 @@ std::vector<std::string> piecesOf(std::string_view text) {
 
 int classOf(const std::string& word) { return word[0] == '%' ? 0 : std::isdigit(uint8_t(word[0])) != 0 ? 1 : 2; }
 
-std::string withWordChanged(const std::string& text, std::mt19937& random) {
+std::string withWordChanged(std::string text, std::mt19937& random) {
   std::vector<std::string> pieces = piecesOf(text);
   std::vector<std::string*> words;
   for (std::string& piece : pieces) {
@@ -56,6 +56,19 @@ std::string withLineMovedOrDropped(std::string text, std::mt19937& random) {
   return random() % 2 == 0 ? text : text.insert(startOfLine(), line);
 }
 
+// Drops an attribute, or gives it to another op as well.
+std::string withAttributeMoved(std::string text, std::mt19937& random) {
+  size_t sign = text.find('=', random() % (text.size() + 1));
+  while (sign != std::string::npos && (sign == 0 || !isInWord(text[sign - 1]))) sign = text.find('=', sign + 1);
+  if (sign == std::string::npos) return text;
+  const size_t start = text.rfind(' ', sign);
+  const size_t end = text.find_first_of(" \n", text[sign + 1] == '[' ? text.find(']', sign) : sign);
+  if (start == std::string::npos || end == std::string::npos) return text;
+  if (random() % 2 == 0) return text.erase(start, end - start);
+  const size_t place = std::min(text.find(" : ", random() % text.size()), text.size());
+  return text.insert(place, text.substr(start, end - start));
+}
+
 }  // namespace
 
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t room, unsigned seed) {
@@ -63,7 +76,7 @@ extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t roo
   const unsigned choice = random() % 8;
   if (choice == 0) return LLVMFuzzerMutate(data, size, room);
   std::string text(data, data + size);
-  text = choice == 1 ? withLineMovedOrDropped(text, random) : withWordChanged(text, random);
+  text = (choice == 1 ? withLineMovedOrDropped : choice == 2 ? withAttributeMoved : withWordChanged)(text, random);
   return text.copy(reinterpret_cast<char*>(data), room);
 }
 // NOLINTEND(readability-identifier-naming)

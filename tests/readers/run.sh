@@ -6,7 +6,7 @@ folder=$(realpath "$1") seconds=$2
 cd "$(dirname "$0")/../.."
 
 TEGULA_DUMP_DIR="$folder/dump" python -m pytest -q --devices sim \
-  tests/kernels/test_{benchmark_kernels,debugging,inline_ptx}.py
+  tests/kernels/test_{benchmark_kernels,debugging,descriptors,inline_ptx,pairs,slices}.py
 
 fuzz() {
   local name=$1 corpus="$folder/corpus-$1" stage
@@ -18,4 +18,6 @@ fuzz() {
 
 fuzz ir tile sched
 fuzz lowering tile
+find "$folder/dump" -name '*.sched' -exec sed -i '/^places /,/^}/d; s/ @[0-9]\+//' {} +  # which the emitter only passes on
+fuzz emitting sched
 fuzz ptx ptx

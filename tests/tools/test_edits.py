@@ -91,6 +91,8 @@ def test_an_edit_is_only_for_the_kernel_that_it_was_dumped_for(folder, monkeypat
         ("tile", "%n: i32", "%n: i32 multiple_of=16", "cannot change the kernel's name or parameters"),
         ("tile", "tile<128 x", "tile<1073741824 x", "too many elements"),
         ("sched", " add ", " div_exact ", "div_exact"),
+        ("sched", "width=1", "width=4", "the 1 neighbours that a thread holds"),
+        ("sched", "axis=0 width", "axis=1 width", "an axis of its pointers"),
         ("sched", "// plan {", "// plan [", "launch plan is missing or damaged"),
         ("ptx", "add.s32", "plus.s32", "plus"),
     ],
@@ -140,9 +142,45 @@ def test_a_schedule_with_tensor_maps_gives_its_own_ptx_again(folder):
         matmul_ptx()
 
 
-def test_a_schedule_that_the_emitter_cannot_take_is_an_error_too(folder):
+@pytest.mark.parametrize(
+    ("pattern", "new", "message"),
+    [
+        (r" warps=\[.*?\]", "", "'roles' lacks its attribute 'warps'"),
+        (r" warps=\[\d+", " warps=[16", "make up the launch plan's"),
+        (r" columns=\d+", " columns=24", "be a power of 2 of the columns"),
+        (r" carried=\d+", " carried=7", "number a value of its loop"),
+        (r" axes=\[1", " axes=[2", "name an axis of its tile"),
+        (r" keep=\d+", " keep=99", "be below its slots"),
+        (r" pending=", " pendng=", "has no attribute 'pendng'"),
+        (r"alloc offset=\d+", "alloc offset=16", "start at a multiple of 1024"),
+        (r"alloc offset=\d+", "alloc offset=1048576", "but the launch plan has only"),
+    ],
+)
+def test_a_schedule_that_contradicts_itself_is_an_error_at_its_line(folder, pattern, new, message):
     matmul_ptx()
-    warps = re.search(r" warps=\[.*?\]", next(folder.glob("*.sched")).read_text())[0]
-    path, line = edit(folder, "sched", warps, "")
-    with pytest.raises(CompilationError, match=f"^{path}:{line}: error: this schedule cannot become PTX"):
+    path, line = edit(folder, "sched", re.search(pattern, next(folder.glob("*.sched")).read_text())[0], new)
+    with pytest.raises(CompilationError, match=f"^{path}:{line}: error: .*{message}"):
         matmul_ptx()
+
+
+def test_no_change_of_one_attribute_crashes_the_emitter(folder):
+    matmul_ptx()
+    [path] = folder.glob("*.sched")
+    text, refused = path.read_text(), 0
+    for attribute in {each[1]: each for each in re.finditer(r" (\w+)=(-?\d+|\[.*?\])", text)}.values():
+        for new in ("", *(f" {attribute[1]}={value}" for value in (-1, 3, 2**31 - 1, [], [-1, 3], [3, 2**31 - 1]))):
+            path.write_text(text[: attribute.start()] + new + text[attribute.end() :])
+            try:
+                matmul_ptx()
+            except CompilationError as error:
+                assert re.match(rf"{path}:\d+:", str(error))
+                refused += 1
+    assert refused > 50
+
+
+def test_tile_ir_takes_no_attribute_of_a_schedule(folder):
+    launch()
+    load = re.search(r"= load [^:]*", next(folder.glob("*.tile")).read_text())[0]
+    path, line = edit(folder, "tile", load, load + "width=4 ")
+    with pytest.raises(CompilationError, match=f"^{path}:{line}: error: this belongs in scheduled IR"):
+        launch()

@@ -55,7 +55,7 @@ constexpr std::string_view kScheduled = R"(tegula ir 1
 func @f() {
   %0 = arange start=0 : tile<64 x i32 #0>
   %1 = alloc offset=0 : buffer<1 of 64 x i32 #1>
-  write_shared %1, %0 scratch=256
+  write_shared %1, %0
   %2 = lt %0, %0
   yield
 }
