@@ -11,7 +11,7 @@ import pytest
 
 import tegula
 from tegula.errors import OutOfResources
-from tegula.runtime.compiled import tool_folders
+from tegula.runtime.toolkit import tool_folders
 
 OLDER = ["sim:sm_75", "sim:sm_80", "sim:sm_89"]
 ONE_IN = 20  # of the tests of other targets than sm_90 runs, unless all are asked for

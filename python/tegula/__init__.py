@@ -1,5 +1,6 @@
 """Tegula: a language and compiler for GPU kernels, with the names and meanings of Triton."""
 
+import importlib
 from types import ModuleType
 
 from tegula import language, testing, tools
@@ -38,12 +39,10 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    """`tegula.ops` is imported when it is first named."""
-    if name != "ops":
+    """`tegula.ops` and `tegula.sim` are imported when they are first named."""
+    if name not in ("ops", "sim"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    import tegula.ops
-
-    return tegula.ops
+    return importlib.import_module(f"{__name__}.{name}")
 
 
 def install_as_triton() -> None:

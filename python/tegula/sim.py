@@ -10,12 +10,13 @@ Kernels written in the language need none of this: TEGULA_DEVICE=sim sends them 
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tegula import _core
 from tegula.errors import LaunchError
-from tegula.runtime.compiled import Counters
+from tegula.runtime.arrays import byte_range
+from tegula.runtime.counters import Counters, total
 
 __all__ = ["Counters", "Module", "TensorMap", "total"]
 
@@ -26,12 +27,6 @@ _ELEMENTS = {"int32": 3, "int64": 5, "float16": 6, "float32": 7, "float64": 8, "
 _UNSIGNED_ELEMENTS = {1: 0, 2: 1, 4: 2, 8: 4}
 _FLOAT_FORMATS = {2: "<e", 4: "<f", 8: "<d"}
 _TENSOR_MAP_ALIGNMENT = 64
-
-
-def total(lines: Iterable[Counters]) -> Counters:
-    """The sums over all lines."""
-    columns = list(zip(*lines))[2:] or [()] * 6
-    return Counters("", 0, *(sum(column) for column in columns))
 
 
 class TensorMap:
@@ -96,11 +91,7 @@ def _address(array: Any) -> int:
 
 def _storage(name: str, array: Any) -> _Storage:
     pointer = _address(array)
-    reaches = [(extent - 1) * stride for extent, stride in zip(array.shape, array.strides)]
-    begin = pointer + sum(min(reach, 0) for reach in reaches)
-    end = pointer + sum(max(reach, 0) for reach in reaches) + array.itemsize
-    if array.size == 0:
-        begin = end = pointer
+    begin, end = byte_range(pointer, array.shape, array.strides, array.itemsize)
     return name, pointer, begin, end, array.itemsize, array.flags.writeable
 
 

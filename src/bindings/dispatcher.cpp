@@ -100,7 +100,7 @@ struct KeyHash {
 // The compiled forms of one jit function.
 class Dispatcher {
  public:
-  // `compile(descriptions, options, executor)` returns a compiled kernel, its native part and the globals that it read.
+  // `compile(descriptions, options, executor)` returns a compiled kernel, its native part and a list of dependencies.
   Dispatcher(std::string name, const nb::tuple& parameters, const nb::tuple& optionNames, const nb::callable& compile)
       : signature_(std::move(name), parameters, optionNames), compile_(compile.ptr()) {
     own(nb::make_tuple(parameters, optionNames, compile));
@@ -134,14 +134,23 @@ class Dispatcher {
   }
 
  private:
-  struct UsedGlobal {
-    PyObject *name, *value, *scope;
+  struct Dependency {
+    explicit Dependency(nb::handle tuple)
+        : name(PyTuple_GET_ITEM(tuple.ptr(), 0)),
+          value(PyTuple_GET_ITEM(tuple.ptr(), 1)),
+          holder(PyTuple_GET_ITEM(tuple.ptr(), 2)) {}
+
+    bool holds() const {
+      if (PyDict_Check(holder)) return PyDict_GetItem(holder, name) == value;
+      return nb::getattr(holder, name, nb::handle()).ptr() == value;
+    }
+
+    PyObject *name, *value, *holder;
   };
 
   struct Entry {
     PyObject* result;  // of `compile`
     Kernel* kernel;
-    std::vector<UsedGlobal> globals;
     uint64_t lastUse;
   };
 
@@ -183,12 +192,15 @@ class Dispatcher {
 
   Found findOrCompile(const Scratch& scratch, bool schedules) {
     const auto found = entries_.find(scratch->specializer.arguments.key);
-    const auto holds = [](const UsedGlobal& used) { return PyDict_GetItem(used.scope, used.name) == used.value; };
-    if (found == entries_.end() || !std::ranges::all_of(found->second.globals, holds))
-      return compile(scratch, schedules);
+    if (found == entries_.end()) return compile(scratch, schedules);
     Entry& entry = found->second;
     entry.lastUse = ++uses_;
-    return {nb::borrow<nb::tuple>(entry.result), entry.kernel};
+    Found known{nb::borrow<nb::tuple>(entry.result), entry.kernel};
+    PyObject* dependencies = PyTuple_GET_ITEM(entry.result, 2);
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(dependencies); ++i) {
+      if (!Dependency(PyList_GET_ITEM(dependencies, i)).holds()) return compile(scratch, schedules);
+    }
+    return known;
   }
 
   Found compile(const Scratch& scratch, bool schedules) {
@@ -198,14 +210,10 @@ class Dispatcher {
     const nb::dict options = named(scratch->values, signature_.parameterCount(), scratch->values.size());
     const nb::tuple result(nb::handle(compile_)(descriptions, options, toText(executor)));
 
-    Entry entry{result.ptr(), &nb::cast<Kernel&>(result[1]), {}, ++uses_};
+    const Entry entry{result.ptr(), &nb::cast<Kernel&>(result[1]), ++uses_};
     if (schedules) {
       const nb::gil_scoped_release released;
       entry.kernel->schedule();
-    }
-    for (const nb::handle global : nb::object(result[2])) {
-      PyObject* const* fields = &PyTuple_GET_ITEM(global.ptr(), 0);
-      entry.globals.push_back({fields[0], fields[1], fields[2]});
     }
     insert(scratch->specializer.arguments.key, entry);
     return {result, entry.kernel};

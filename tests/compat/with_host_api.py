@@ -1,11 +1,13 @@
 """Triton's host API, without PyTorch."""
 
 import importlib.metadata
+import inspect
 import os
 import pickle
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -150,6 +152,61 @@ def test_a_patch_of_run_sees_launches(monkeypatch):
     monkeypatch.setattr(triton.JITFunction, "run", lambda self, *args, grid, warmup: grids.append(grid))
     make_shift()[(3,)]()
     assert grids == [(3,)]
+
+
+def test_a_patch_of_one_kernels_run_and_its_own_hooks_see_launches():
+    shift, x, seen = make_shift(), np.zeros(16, np.float32), []
+    shift[(1,)](x, x, 16, 16)
+    shift.add_pre_run_hook(lambda *args, **kwargs: seen.append(kwargs))
+    with mock.patch.object(shift, "run", wraps=shift.run) as run:
+        shift[(1,)](x, x, 16, BLOCK=16)
+    shift[(1,)](x, x, 16, 16)
+    assert (x == 3).all() and run.call_count == 1 and seen == [{"BLOCK": 16}, {}]
+
+
+def test_launch_hooks():
+    @triton.jit(launch_metadata=lambda grid, metadata, args: {"of": (grid, metadata.num_warps, args["step"])})
+    def count(X, step=1):
+        tl.atomic_add(X, step)
+
+    def hook(name):
+        return lambda launch: seen.append((name, x[0], launch.get()["name"], *launch.get()["of"]))
+
+    x, seen, knobs = np.zeros(1, np.int32), [], triton.knobs.runtime
+    launched, ahead = count[(1,)](x), triton.compile(ASTSource(count, {"X": "*i32", "step": "i32"}), HOPPER)
+    with knobs.scope():
+        knobs.launch_exit_hook = chain = triton.knobs.HookChain(reversed=True)
+        chain.add(hook("last"))
+        chain.add(hook("exit"))
+        CompiledKernel.launch_enter_hook = hook("enter")
+        for launch in (
+            lambda: count[lambda args: (2 * args["step"], 1, 1)](x),
+            lambda: triton.heuristics({})(count)[2, 1, 1](x, step=1),
+            lambda: launched[2, 1, 1](x, 1),
+            lambda: ahead[2, 1, 1](x, 1),
+            lambda: ahead.run(2, 1, 1, 0, None, None, None, knobs.launch_enter_hook, chain, x, 1),
+        ):
+            x[0], seen[:] = 0, []
+            launch()
+            assert seen == [(name, n, "count", (2, 1, 1), 4, 1) for name, n in (("enter", 0), ("exit", 2), ("last", 2))]
+    assert inspect.isbuiltin(count[(1,)].__func__), "without hooks, a launch is one call of C++ again"
+
+
+def test_a_hook_can_be_added_and_removed():
+    shift, x, seen, chain = make_shift(), np.zeros(16, np.float32), [], triton.knobs.runtime.launch_enter_hook
+    for change in (chain.remove, chain.add, chain.add, chain.remove):
+        change(seen.append)
+        shift[(1,)](x, x, 16, 16)
+    assert [each.get() for each in seen] == [{"name": "shift", "function": None, "stream": 0}] * 2
+
+
+@pytest.mark.parametrize("name", ["jit_post_compile_hook", "override_arch"])
+def test_a_knob_without_effect_says_so(name):
+    knobs = triton.knobs.runtime
+    with knobs.scope(), pytest.warns(UserWarning, match=f"knobs.runtime.{name} has no effect"):
+        knobs.debug = True
+        setattr(knobs, name, print)
+    assert not knobs.debug and getattr(knobs, name, None) is None
 
 
 def test_settings_by_their_triton_names(tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ import pytest
 import tegula
 import tegula.language as tl
 from tegula.language.extra import libdevice
-from tegula.runtime.compiled import tool_folders
+from tegula.runtime.toolkit import tool_folders
 
 from .arrays import blank, check, f32, f64, i32, i64, rng, whole
 from .cases import cases

@@ -214,6 +214,14 @@ MISUSES = {
         ("raise ValueError('no')", "the kernel raises ValueError('no')"),
     ],
     "names and calls": [
+        ("d = {'a': 1}\nif n: [[d.update]](a=2)", "`update` would change a dict at compile time"),
+        ("d = set()\nfor i in range(n): [[d.add]](1)", "`add` would change a set"),
+        ("next(iter((1, 2)))", "not an iterator"),
+        ("{3: 1}.get(n, 8)", "int32 cannot be the key of a dict or a set"),
+        ("sum(f32)", "cannot loop over a run-time fp32[16]"),
+        ("math.sqrt(s)", "a compile-time number is needed here"),
+        ("tl.abs(**{'x': 1}, x=2)", "the keyword `x` is given twice"),
+        ("tl.map_elementwise(max, tl.arange(0, 6), pack=3)", "a pack that is a power of 2"),
         ("x = [[f33]]", "`f33` is not defined"),
         ("x = [[tl.lod]](p)", "did you mean `load`?"),
         ("m.rows", "has no attribute `rows`"),
@@ -358,8 +366,10 @@ def test_nothing_is_written_through_a_const_pointer(write):
 
 
 def test_a_value_cannot_escape_its_branch_in_a_python_object():
-    with pytest.raises(CompilationError, match=r">:6:1\d: error"):
-        build("box: tl.constexpr = {}\nif n: box.update(x=s + 1)\nif 1: s = box['x'] * 2")
+    box = []
+    keep, fetch = tegula.constexpr_function(box.append), tegula.constexpr_function(box.pop)
+    with pytest.raises(CompilationError, match=r">:5:1\d: error"):
+        build("if n: keep(s + 1)\nif 1: s = fetch() * 2", keep=keep, fetch=fetch)
 
 
 def test_special_kinds_of_error():

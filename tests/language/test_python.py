@@ -38,6 +38,22 @@ def test_constants_follow_python(expression):
     assert evaluate(expression, Point=Point) == eval(expression, module_of("", Point=Point))
 
 
+@pytest.mark.parametrize(
+    "body, expected",
+    [
+        ("x = 1 * (n in {3: 0}) + 2 * (n in frozenset((3, 4))) + 4 * (n not in {2: 3})", 7),
+        ("pairs, x = zip((1.5, 2.5), (0, 0)), 0\nfor i in range(n):\n    for a, b in pairs:\n        x += a", 12),
+        ("def twice(f): return lambda y: f(f(y))\n@twice\n@tegula.jit\ndef up(y): return y + 1\nx = up(n)", 5),
+        ("i = 9\nouter = lambda: i\nx = sum([outer() + i for i in (1, 2)])", 21),
+        ("inner = [lambda: i for i in (1, 2)]\ni = 9\nx = inner[1]()", 2),
+    ],
+)
+def test_pythons_objects_beside_run_time_values(body, expected):
+    out = np.zeros(1)
+    kernel_of(f"{body}\ntl.store(Out, x)", "Out, n")[(1,)](out, 3)
+    assert out[0] == expected
+
+
 def test_uncompiled_branches_may_hold_anything():
     build("if m.shape[0] == 1:\n    import nothing\n    missing(f32[0])\nx = missing if False else n")
 
@@ -99,7 +115,7 @@ def test_static_print_shows_constants_and_types(capsys):
 
 def test_a_build_reports_the_globals_that_it_read():
     built = build("x = USED + 1\nif False: UNUSED", USED=tl.constexpr(1), UNUSED=tl.constexpr(2))
-    assert [used.name for used in built.used_globals] == ["USED"]
+    assert [each.name for each in built.dependencies] == ["USED", "value"]
 
 
 def test_plain_globals_can_be_allowed(monkeypatch):

@@ -70,6 +70,10 @@ def test_pruning():
 
 
 def test_errors_of_tuning():
+    with pytest.raises(LaunchError, match="reset or restore 'total', which is no parameter"):
+        check(
+            tegula.autotune([Config({"BLOCK": n}) for n in (16, 32)], [], reset_to_zero=["total"])(double_and_total), 8
+        )
     with pytest.raises(CompileTimeAssertionFailure):
         check(tuned([128, 256], []), 50)
     with pytest.raises(LaunchError, match="num_warps is set by the launch"):
@@ -130,6 +134,12 @@ def test_what_has_no_lasting_name_or_another_timer_is_not_kept(tmp_path):
     timer = lambda launch, quantiles: launch() or 1.0  # noqa: E731
     assert spun(key=object())[1] and spun(do_bench=timer)[1] and not any(tmp_path.iterdir())
     assert spun(do_bench=timer, cache_results=True)[1] and not spun(do_bench=timer, cache_results=True)[1]
+
+
+def test_choices_are_private_to_the_user(tmp_path, monkeypatch):
+    monkeypatch.setattr(records, "folder", lambda: tmp_path / "cache" / "tuning")
+    check(tuned([16, 32], [], cache_results=True), 50)
+    assert [path.stat().st_mode & 0o077 for path in tmp_path.rglob("*")] == [0] * 4
 
 
 def test_a_cache_that_cannot_be_written_costs_a_warning(tmp_path):

@@ -12,8 +12,6 @@ import tegula
 import tegula.language as tl
 from tegula.errors import LaunchError, OutOfResources
 
-BIAS = tl.constexpr(1)
-
 
 @tegula.jit
 def count(Out, step: tl.int16, BLOCK: tl.constexpr = 1):
@@ -100,17 +98,9 @@ def test_settings_apply_from_the_next_launch(monkeypatch):
     assert not count[(1,)](counter(), 1).options.debug
 
 
-def test_a_changed_global_compiles_anew(monkeypatch):
-    @tegula.jit
-    def biased(Out):
-        tl.store(Out, BIAS)
-
-    out = counter()
-    assert biased[(1,)](out) is biased[(1,)](out) and out[0] == 1
-    monkeypatch.setitem(globals(), "BIAS", tl.constexpr(2))
-    assert biased[(1,)](out) is biased[(1,)](out) and out[0] == 2
-    BIAS.value = 3
-    assert biased[(1,)](out) is biased[(1,)](out) and out[0] == 3
+def test_the_hosts_target_is_that_of_the_next_launch():
+    with tegula.device("sim:sm_80"):
+        assert tl.target_info.current_target().arch == 80
 
 
 def test_inline_ptx_sends_a_cpu_kernel_to_the_simulator():

@@ -22,6 +22,7 @@ from tegula.compat import ahead
 from tegula.compat.source import ASTSource
 from tegula.errors import DriverError, LaunchError, OutOfResources, PTXASError
 from tegula.language.target_info import Target
+from tegula.runtime import hooks
 
 mock = ctypes.CDLL(os.environ["TEGULA_CUDA_DRIVER"])
 PINNED = -1
@@ -179,6 +180,16 @@ def test_a_compiled_kernel_launches_on_a_given_stream(driver, scale):
     x = OnGpu(stream=0x40)
     scale.warmup(x, x, 50, 1.0, grid=(1,), num_warps=8)[(2, 1, 1)](x, x, 50, 1.0, 64, stream=0x80)
     assert [(launch.stream, launch.block[0]) for launch in driver.launches] == [(0x80, 256)]
+
+
+def test_a_launch_hook_is_told_the_stream(driver, scale):
+    x, seen = OnGpu(stream=0x40), []
+    hooks.launch.on_enter.add(seen.append)
+    try:
+        scale[(1,)](x, x, 50, 1.0)[(1,)](x, x, 50, 1.0, 64, stream=0x80)
+    finally:
+        hooks.launch.on_enter.remove(seen.append)
+    assert [each.get()["stream"] for each in seen] == [launch.stream for launch in driver.launches] == [0x40, 0x80]
 
 
 def test_each_gpu_gets_its_own_module_and_the_current_one_stays(driver, scale):

@@ -7,11 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from tegula import _core
-from tegula.runtime.compiled import tool_folders
+from tegula.runtime.toolkit import find_ptxas
 
 ROOT = Path(__file__).parents[2]
-needs_ptxas = pytest.mark.skipif(not _core.find_ptxas(tool_folders()), reason="needs the ptxas of nvcc")
+needs_ptxas = pytest.mark.skipif(not find_ptxas(), reason="needs the ptxas of nvcc")
 
 
 def tegula_command(*words, status=0, stdin="", cwd=None, **settings):

@@ -101,6 +101,50 @@ def test_a_bad_signature_names_its_fault(signature, message):
         specialize(mixed, signature, "sm_90")
 
 
+def test_a_signature_takes_long_names_and_keeps_to_annotations():
+    @tegula.jit
+    def fill(X, n: tl.int64):
+        tl.store(X + n, 0)
+
+    short, long = (specialize(fill, text, "sm_90") for text in ("*bf16, i64:16", "*bfloat16, int64:16"))
+    assert short.arguments == long.arguments
+    with pytest.raises(LaunchError, match="n is annotated as i64, so it cannot be i32"):
+        specialize(fill, "*bf16, i32", "sm_90")
+
+
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [
+        ("train.py", "profile --trace train.py --steps 20"),
+        ("train.py", "explain kernels.py --html train.py"),
+        ("scale.c", "compile kernels.py -s *fp32,i32,fp32,64 --export"),
+        ("scale.json", "compile kernels.py -s *fp32,i32,fp32,64"),
+        ("times.json", "tune --refit times.json -o times.json"),
+    ],
+)
+def test_no_command_writes_over_a_file_of_the_users(kernels, name, command):
+    (kernels.parent / name).write_text("mine")
+    assert f"{name} exists, and this" in tegula_command(*command.split(), status=1, cwd=kernels.parent)
+    assert (kernels.parent / name).read_text() == "mine"
+
+
+@needs_ptxas
+@pytest.mark.parametrize(
+    "command",
+    [
+        "profile --trace out -c pass",
+        "explain kernels.py -s *fp32,i32,fp32,64 --html out",
+        "compile kernels.py -s *fp32,i32,fp32,64 --export",
+    ],
+)
+def test_a_command_replaces_its_own_output(kernels, command):
+    assert tegula_command(*command.split(), cwd=kernels.parent) == tegula_command(*command.split(), cwd=kernels.parent)
+
+
+def test_run_finds_a_program_on_the_path():
+    assert "tegula" in tegula_command("run", "env", sys.executable, "-c", "import triton; print(triton.jit.__module__)")
+
+
 def test_opt_runs_the_named_passes_and_no_others():
     assert "add" in tegula_command("opt", "-p", "merge-common", stdin=IR)
     assert "store %out, %x\n" in tegula_command("opt", "-p", "simplify", stdin=IR)

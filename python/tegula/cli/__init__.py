@@ -34,6 +34,7 @@ def _overview() -> argparse.ArgumentParser:
 
 def main(words: list[str] | None = None) -> None:
     words = sys.argv[1:] if words is None else words
+    words = ["--help"] if words in ([], ["help"]) else words
     name = words[0] if words and words[0] in COMMANDS else _overview().parse_args(words).command
     command = importlib.import_module(f"{__name__}.{name}")
     parser = argparse.ArgumentParser(

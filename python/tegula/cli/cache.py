@@ -1,8 +1,9 @@
 """Lists, shows and prunes the compiled kernels in the cache, which TEGULA_CACHE_DIR names.
 
-tegula cache list matmul
-tegula cache show matmul-3fa2 ptx
-tegula cache prune --size 200M --days 30
+For example:
+  tegula cache list matmul
+  tegula cache show matmul-3fa2 ptx
+  tegula cache prune --size 200M --days 30
 """
 
 import argparse
@@ -14,7 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tegula import _core, figures
-from tegula.errors import LaunchError
+from tegula.runtime.caller import usage_error
 
 _STAGES = ("tile", "sched", "ptx", "cubin", "json")
 _SECONDS_PER_DAY = 24 * 3600
@@ -77,7 +78,7 @@ def _show(prefix: str, stage: str | None) -> None:
     entries = _entries(prefix)
     entry = next((each for each in entries if each.name.rpartition("-")[0] == prefix), entries[0] if entries else None)
     if entry is None:
-        raise LaunchError(f"error: no entry's name starts with {prefix}\nhelp: `tegula cache list` gives the names")
+        raise usage_error(f"no entry's name starts with {prefix}", "`tegula cache list` gives the names")
     if len(entries) > 1:
         print(f"note: {len(entries)} entries match, of which this is {entry.name}", file=sys.stderr)
     if stage is None:
@@ -87,7 +88,7 @@ def _show(prefix: str, stage: str | None) -> None:
     elif file := entry.file(stage):
         sys.stdout.buffer.write(file.read_bytes())
     else:
-        raise LaunchError(f"error: {entry.name} has no .{stage}, since no launch has needed it")
+        raise usage_error(f"{entry.name} has no .{stage}, since no launch has needed it")
 
 
 def _prune(size: str | None, days: float | None) -> None:
@@ -114,5 +115,7 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
         _list(given.prefix)
     elif given.action == "show":
         _show(given.prefix, given.stage)
+    elif given.days is not None and not given.days >= 0:
+        parser.error("--days cannot be negative")
     else:
         _prune(given.size, given.days)

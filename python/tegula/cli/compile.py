@@ -1,7 +1,8 @@
 """Compiles a kernel without running it, and without a GPU. Writes each stage, or with --export, C that launches it.
 
-tegula compile kernels.py:scale -s '*fp32:16, i32, fp32, BLOCK=1024' -o out
-tegula compile kernels.py:scale -s '*fp32:16, i32, fp32, BLOCK=1024' --export --grid 'cdiv(n, BLOCK)'
+For example:
+  tegula compile kernels.py:scale -s '*fp32:16, i32, fp32, BLOCK=1024' -o out
+  tegula compile kernels.py:scale -s '*fp32:16, i32, fp32, BLOCK=1024' --export --grid 'cdiv(n, BLOCK)'
 """
 
 import argparse
@@ -11,8 +12,9 @@ from pathlib import Path
 
 from tegula import _core
 from tegula.cli.kernels import DEFAULT_TARGET, SIGNATURE_HELP, add_target, find_kernel
+from tegula.cli.outputs import check_output
 from tegula.errors import PTXASError
-from tegula.export import export
+from tegula.export import ORIGIN, export
 from tegula.export.interface import c_name
 from tegula.runtime.signatures import Specialization, specialize
 
@@ -42,7 +44,7 @@ def _write_stages(specialization: Specialization, variant: _core.Variant, folder
 
 
 def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
-    parser.add_argument("kernel", metavar="FILE:NAME", help="a Python file or module, and a kernel in it")
+    parser.add_argument("kernel", metavar="FILE:NAME", help="a Python file or module to import, and a kernel in it")
     parser.add_argument("-s", "--signature", action="append", required=True, help=SIGNATURE_HELP)
     add_target(parser, "append")
     parser.add_argument("-o", "--output", type=Path, default=Path(), metavar="FOLDER", help="default: this one")
@@ -60,9 +62,12 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     kernel = find_kernel(given.kernel)
     name = given.name or c_name(kernel.__name__, [])
     if given.export:
+        for suffix in ("h", "c"):
+            check_output(given.output / f"{name}.{suffix}", ORIGIN)
         made = export(kernel, given.signature, targets, given.grid, name)
         _write(given.output, f"{name}.h", made.header)
         _write(given.output, f"{name}.c", made.source)
     else:
+        check_output(given.output / f"{name}.json", '{\n "format": ')
         specialization = specialize(kernel, given.signature[0], targets[0])
         _write_stages(specialization, _VARIANTS[given.variant or "fast"], given.output, name)

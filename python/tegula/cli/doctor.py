@@ -18,7 +18,7 @@ import tegula
 import tegula.language as tl
 from tegula import _core, figures
 from tegula.errors import TegulaError
-from tegula.runtime.compiled import tool_folders
+from tegula.runtime.toolkit import find_ptxas, tool_folders
 
 
 class _Finding(NamedTuple):
@@ -49,7 +49,7 @@ def _driver() -> Iterator[_Finding]:
 
 
 def _assembler() -> Iterator[_Finding]:
-    ptxas = _core.setting("PTXAS_PATH") or _core.find_ptxas(tool_folders())
+    ptxas = find_ptxas()
     if not ptxas:
         advice = "`pip install nvidia-cuda-nvcc`, or set TEGULA_PTXAS_PATH. Only exports and cubins need it"
         yield _Finding("assembler", "missing", "no ptxas, so the driver assembles kernels", advice)

@@ -8,17 +8,17 @@ import sys
 
 import tegula
 from tegula import _core
-from tegula.errors import LaunchError
 from tegula.frontend.function import DeviceFunction
+from tegula.runtime.caller import usage_error
 
 SIGNATURE_HELP = "types and constants, as in '*fp16:16, i32, BLOCK=128, num_warps=8'; `:16` promises a multiple of 16"
 DEFAULT_TARGET = "sm_90"
 
 
 def add_target(parser: argparse.ArgumentParser, action: str = "store") -> None:
-    parser.add_argument(
-        "-t", "--target", action=action, choices=_core.target_names(), help=f"default: {DEFAULT_TARGET}"
-    )
+    names = _core.target_names()
+    summary = f"one of {', '.join(names)}; default: {DEFAULT_TARGET}"
+    parser.add_argument("-t", "--target", action=action, choices=names, metavar="SM", help=summary)
 
 
 def _unwrapped(value: object) -> DeviceFunction | None:
@@ -45,11 +45,11 @@ def find_kernel(place: str) -> DeviceFunction:
         try:
             module = importlib.import_module(source)
         except (ModuleNotFoundError, TypeError, ValueError) as error:
-            raise LaunchError(f"error: {source} is no Python file, and importing it fails: {error}") from None
+            raise usage_error(f"{source} is no Python file, and importing it fails: {error}") from None
     kernels = {key: kernel for key, value in vars(module).items() if (kernel := _unwrapped(value))}
     if not name and len(kernels) == 1:
         [name] = kernels
     if name not in kernels:
         problem = f"has no kernel {name}" if name else "needs a kernel's name, as in FILE:NAME"
-        raise LaunchError(f"error: {source} {problem}\nhelp: its kernels are {', '.join(kernels) or 'none'}")
+        raise usage_error(f"{source} {problem}", f"its kernels are {', '.join(kernels) or 'none'}")
     return kernels[name]

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from tegula import _core
 from tegula.cli.kernels import DEFAULT_TARGET, add_target
-from tegula.runtime.compiled import tool_folders
 from tegula.runtime.options import resolve_options
+from tegula.runtime.toolkit import tool_folders
 
 
 def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
@@ -23,8 +23,8 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     parser.add_argument("--list", action="store_true", help="print the passes' names, in the pipeline's order")
     parser.add_argument("--places", action="store_true", help="keep each op's place in the source")
     add_target(parser)
-    parser.add_argument("--num-warps", type=int)
-    parser.add_argument("--num-stages", type=int)
+    parser.add_argument("--num-warps", type=int, metavar="N", help="default: 4")
+    parser.add_argument("--num-stages", type=int, metavar="N", help="default: 3")
     given = parser.parse_args(words)
     if given.list:
         print(*_core.pass_names(), sep="\n")

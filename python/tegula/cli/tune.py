@@ -8,8 +8,10 @@ import argparse
 import math
 from pathlib import Path
 
-from tegula import TegulaError, gpu_count
+from tegula import gpu_count
+from tegula.cli.outputs import check_output
 from tegula.ops import fitting, model
+from tegula.runtime.caller import usage_error
 
 
 def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
@@ -25,11 +27,15 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     if not 0 < options.seconds < math.inf:
         parser.error("--seconds must be positive")
 
+    for given, kind in ((options.times, fitting.TIMES), (options.output, model.FIT)):
+        if given:
+            check_output(given, kind.name)
+
     if options.refit:
         machine, samples = fitting.load_times(options.refit)
     else:
         if not 0 <= options.gpu < gpu_count():
-            raise TegulaError(f"there is no GPU {options.gpu} to time\nhelp: --refit fits to saved times without one")
+            raise usage_error(f"there is no GPU {options.gpu} to time", "--refit fits to saved times without one")
         machine = model.machine_of(f"cuda:{options.gpu}")
         samples = fitting.gather(f"cuda:{options.gpu}", options.seconds)
         path = options.times or model.fit_path(machine).with_suffix(".times.json")

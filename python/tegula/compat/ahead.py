@@ -15,9 +15,10 @@ from tegula.language.target_info import Target
 from tegula.lazy import cached_property
 from tegula.runtime.arrays import default_device
 from tegula.runtime.caller import launch_error
-from tegula.runtime.compiled import CompiledKernel, tool_folders
+from tegula.runtime.compiled import CompiledKernel
 from tegula.runtime.jit import KernelParam
 from tegula.runtime.options import Options, build_options, resolve_options
+from tegula.runtime.toolkit import tool_folders
 
 _HEADER, _PROMISE = re.compile(r"^func @.*", re.MULTILINE), re.compile(r" multiple_of=\d+")
 

@@ -1,13 +1,17 @@
 """Triton's cache folders. Tegula's own cache does not use them, but PyTorch and Liger look for files there."""
 
 import base64
+import functools
+import hashlib
 import os
 import tempfile
+from pathlib import Path
 
 from tegula import _core
+from tegula.runtime.records import make_private_folder
 
 _DEBUGGING = ("DUMP_DIR", "KERNEL_DUMP", "OVERRIDE_DIR", "ALWAYS_COMPILE")
-_SHAPING = ("DEBUG", "DEFAULT_FP_FUSION", "F32_DEFAULT", "SKIP_PASSES")
+_SHAPING = ("DEBUG", "DEFAULT_FP_FUSION", "F32_DEFAULT", "SKIP_PASSES", "TARGET")
 
 
 def may_keep_cubins() -> bool:
@@ -15,9 +19,18 @@ def may_keep_cubins() -> bool:
     return all(_core.setting(name) in ("", "0") for name in _DEBUGGING)
 
 
+@functools.cache
+def _front_end_identity() -> str:
+    """Tegula's own cache needs none, since its keys cover what the front end built."""
+    package = Path(__file__).parents[1]
+    files = sorted(file for folder in ("compat", "frontend", "language") for file in (package / folder).rglob("*.py"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()[:16]
+
+
 def triton_key() -> str:
     """Differs between any two builds, and between settings that change the code, for the keys of other caches."""
-    return "-".join(["tegula", _core.build_identity(), str(may_keep_cubins()), *map(_core.setting, _SHAPING)])
+    build = ["tegula", _core.build_identity(), _front_end_identity()]
+    return "-".join([*build, str(may_keep_cubins()), *map(_core.setting, _SHAPING)])
 
 
 def base32(digest: str) -> str:
@@ -32,7 +45,7 @@ class FileCacheManager:
         self.key = key
         self.cache_dir = os.path.join(os.environ.get("TRITON_CACHE_DIR") or _core.cache_folder(), key)
         self.lock_path = self._make_path("lock")
-        os.makedirs(self.cache_dir, exist_ok=True)
+        make_private_folder(Path(self.cache_dir))
 
     def _make_path(self, filename: str) -> str:
         return os.path.join(self.cache_dir, filename)

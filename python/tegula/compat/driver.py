@@ -4,7 +4,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from tegula import _core
-from tegula.language.target_info import Target
+from tegula.language.target_info import Target, target_of
 from tegula.runtime.arrays import current_stream, default_device
 from tegula.testing.timing import FLUSH_BYTES, do_bench
 
@@ -55,7 +55,7 @@ class CudaDriver(DriverBase):
         return True
 
     def get_current_target(self) -> Target:
-        return Target("cuda", _core.properties_of(default_device())[0], 32)
+        return target_of(default_device())
 
 
 class CpuDriver(DriverBase):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from tegula.explain import accesses, resources, tiles
 from tegula.explain.listing import Section, sections_of
 from tegula.explain.program import Program, Remark
-from tegula.runtime.compiled import Counters
+from tegula.runtime.counters import Counters
 
 
 class Explanation(NamedTuple):

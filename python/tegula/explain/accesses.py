@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from tegula import figures
 from tegula.explain.program import Line, Op, Program, Remark, Value, ops_before
-from tegula.runtime.compiled import Counters
+from tegula.runtime.counters import Counters, total
 
 _WIDEST_BYTES = 16
 _SECTOR_BYTES = 32
@@ -125,17 +125,17 @@ def remarks(program: Program) -> Iterator[Remark]:
 def measured(program: Program, counters: Iterable[Counters]) -> Iterator[Remark]:
     by_line = defaultdict(list)
     for each in counters:
-        by_line[Line(program.file_called(each.file), each.line)].append(each[2:])
+        by_line[Line(program.file_called(each.file), each.line)].append(each)
     for line, rows in by_line.items():
-        total = Counters("", 0, *map(sum, zip(*rows)))
-        if sectors := total.global_sectors:
-            waste = sectors / max(total.fewest_global_sectors, 1)
+        sums = total(rows)
+        if sectors := sums.global_sectors:
+            waste = sectors / max(sums.fewest_global_sectors, 1)
             text = f"on sim: {figures.counted(sectors, 'sector')} of global memory, "
             text += "the fewest possible" if waste == 1 else f"{waste:.3g} times the fewest possible"
             yield Remark(line, text, "make the threads of a warp touch neighbouring addresses" * (waste >= 2))
-        if passes := total.shared_wavefronts:
+        if passes := sums.shared_wavefronts:
             text = (
-                f"on sim: {figures.counted(total.bank_conflicts, 'bank conflict')} in {passes} passes of shared memory"
+                f"on sim: {figures.counted(sums.bank_conflicts, 'bank conflict')} in {passes} passes of shared memory"
             )
             advice = "try another block shape, with at least 32 bytes along the contiguous axis"
-            yield Remark(line, text, advice * (4 * total.bank_conflicts >= 3 * passes))
+            yield Remark(line, text, advice * (4 * sums.bank_conflicts >= 3 * passes))

@@ -14,15 +14,16 @@ from typing import Any
 from tegula.errors import PTXASError
 from tegula.explain import Explanation
 from tegula.explain.program import DOTS, Function, Line, Op, Program, Value
-from tegula.runtime.compiled import disassemble
+from tegula.runtime.toolkit import disassemble
 
+TITLE = "<title>tegula explain</title>"
 _PAGE = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy"
   content="default-src 'none'; style-src '{style_hash}'; script-src '{script_hash}'">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<title>tegula explain</title>
+{title}
 <style>{style}</style>
 <body>
 <noscript>This page needs JavaScript.</noscript>
@@ -132,4 +133,6 @@ def as_html(explanations: list[Explanation]) -> str:
     )
     data = json.dumps(list(map(_data, explanations)), separators=(",", ":")).replace("<", "\\u003c")
     script = layouts + page
-    return _PAGE.format(style=style, style_hash=_hash(style), data=data, script=script, script_hash=_hash(script))
+    return _PAGE.format(
+        title=TITLE, style=style, style_hash=_hash(style), data=data, script=script, script_hash=_hash(script)
+    )

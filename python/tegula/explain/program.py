@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tegula import _core
-from tegula.errors import LaunchError
-from tegula.runtime.compiled import tool_folders
+from tegula.runtime.caller import usage_error
+from tegula.runtime.toolkit import find_ptxas
 
 LOOPS = ("for", "while")
 DOTS = ("dot_async", "dot_warp", "dot_scalar")
@@ -142,12 +142,12 @@ def ops_after(value: Value, is_end: Callable[[Op], bool]) -> Iterator[Op]:
 class Program:
     def __init__(self, record: dict[str, Any]) -> None:
         if not record["sched"]:
-            raise LaunchError(f"error: {record['name']} runs edited PTX, which has no schedule to explain")
+            raise usage_error(f"{record['name']} runs edited PTX, which has no schedule to explain")
         self.record, self.plan, self.target = record, record["plan"], record["target"]
         self.tile = Function(record["tile"], self.target["name"])
         self.sched = Function(record["sched"], self.target["name"])
         self.line = Line(*self.sched.places[0][:2])
-        ptxas = _core.setting("PTXAS_PATH") or _core.find_ptxas(tool_folders())
+        ptxas = find_ptxas()
         self.cubin, self.report = _core.assemble(ptxas, record["ptx"], self.target["name"]) if ptxas else (b"", "")
 
     def is_repeated(self, op: Op) -> bool:

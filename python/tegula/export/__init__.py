@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 
 import tegula
 from tegula import _core
-from tegula.export.interface import Grid, Parameter, c_name, export_error, parameters_of
+from tegula.export.interface import Grid, Parameter, c_name, parameters_of
 from tegula.export.tables import Tables, braced
 from tegula.frontend import Constant
 from tegula.frontend.function import DeviceFunction
+from tegula.runtime.caller import usage_error
 from tegula.runtime.signatures import Specialization, specialize
 
 FORMAT = 1
+ORIGIN = "exported by Tegula"
 LAUNCHER = Path(__file__).with_name("launcher.c")
 
 _HEADER = """\
@@ -121,12 +123,12 @@ def _check_alike(specializations: list[Specialization], grids: list[Grid], has_o
     first = specializations[0]
     for other, grid in zip(specializations, grids):
         if declared(grid) != declared(grids[0]):
-            raise export_error(
+            raise usage_error(
                 f"'{first.signature}' and '{other.signature}' differ in their types, so one function cannot take both",
                 "export each by itself, with --name",
             )
         if not has_own_grid and constants(other) != constants(first):
-            raise export_error(
+            raise usage_error(
                 f"'{first.signature}' and '{other.signature}' differ in their constants, so their grids may differ",
                 "say how to compute the grid, as in --grid 'cdiv(n, BLOCK)'",
             )
@@ -151,7 +153,7 @@ def export(
     """`name` begins the C identifiers, and the source includes the header as `name`.h."""
     name = name or c_name(kernel.__name__, [])
     if not (name.isascii() and name.isidentifier()) or name.lower() == "tg":
-        raise export_error(f"`{name}` cannot begin the names of C functions", "choose another with --name")
+        raise usage_error(f"`{name}` cannot begin the names of C functions", "choose another with --name")
     numbered = [(i, specialize(kernel, each, target)) for target in targets for i, each in enumerate(signatures)]
     grid_text = grid or "grid_x, grid_y, grid_z"
     tables, grids, rows, labels = Tables(), [], [], []
@@ -174,7 +176,7 @@ def export(
     sizes = {"ARGUMENT_COUNT": len(names), "VARIANT_COUNT": len(rows)}
     sizes |= {"MOST_TERMS": tables.most_terms, "MOST_MAPS": tables.most_maps}
     parts = {
-        "origin": f"The kernel {_quoted(kernel.__name__)}, exported by Tegula {tegula.__version__}. Link with -lcuda.",
+        "origin": f"The kernel {_quoted(kernel.__name__)}, {ORIGIN} {tegula.__version__}. Link with -lcuda.",
         "description": "\n".join(f"// {line}" for line in description),
         "name": name,
         "macro": name.upper(),

@@ -12,6 +12,7 @@ from tegula.frontend import Argument, Constant, Descriptor, Group, One, Runtime
 from tegula.language.constants import unwrap
 from tegula.language.descriptors import ALIGNMENT
 from tegula.language.types import str_to_ty
+from tegula.runtime.caller import usage_error
 
 _KEYWORDS = """alignas alignof asm auto bitand bitor bool case catch char compl concept const const_cast consteval
 constexpr constinit decltype default delete do double dynamic_cast enum errno explicit export extern false float friend
@@ -20,10 +21,6 @@ requires restrict short signed sizeof static static_assert static_cast struct sw
 typeid typename typeof union unix unsigned using virtual void volatile xor NULL"""
 _TAKEN = frozenset([*_KEYWORDS.split(), "kernel", "stream", "memcpy"])
 _OPERATORS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.FloorDiv: "div", ast.Mod: "rem"}
-
-
-def export_error(message: str, advice: str) -> LaunchError:
-    return LaunchError(f"error: {message}\nhelp: {advice}")
 
 
 def c_name(name: str, others: list[str]) -> str:
@@ -83,12 +80,12 @@ class Grid:
             raise self._refusal(text) from None
         axes = tree.elts if isinstance(tree, ast.Tuple) else [tree]
         if not 1 <= len(axes) <= 3:
-            raise export_error(f"the grid `{text}` has {len(axes)} axes", "give one to three")
+            raise usage_error(f"the grid `{text}` has {len(axes)} axes", "give one to three")
         self.extents = [self._term_of(axis) for axis in (*axes, ast.Constant(1), ast.Constant(1))[:3]]
 
     @staticmethod
     def _refusal(text: str) -> LaunchError:
-        return export_error(f"a grid cannot hold `{text}`", "use integers, their names, + - * // %, cdiv, min and max")
+        return usage_error(f"a grid cannot hold `{text}`", "use integers, their names, + - * // %, cdiv, min and max")
 
     def _add(self, kind: str, a: int, b: int = 0) -> int:
         self.terms.append({"kind": kind, "a": a, "b": b, "bits": 64})

@@ -68,17 +68,17 @@ class BuildOptions(NamedTuple):
     capability: int = 90  # what `tl.target_info` answers
 
 
-class UsedGlobal(NamedTuple):
-    """A global that a build read: the build is stale once `scope[name]` no longer equals `value`."""
+class Dependency(NamedTuple):
+    """A build is stale once the item `name` of a dict, or that attribute of any other `holder`, is not `value`."""
 
     name: str
     value: Any
-    scope: dict[str, Any]
+    holder: Any
 
 
 class BuiltKernel(NamedTuple):
     ir: Any  # a `_core.Function`; `str` prints it
-    used_globals: list[UsedGlobal]
+    dependencies: list[Dependency]
 
 
 def build_kernel(function: DeviceFunction, arguments: list[Argument], options: Any = None) -> BuiltKernel:

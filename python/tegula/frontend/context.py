@@ -10,6 +10,8 @@ from tegula.errors import CompilationError
 if TYPE_CHECKING:
     from tegula.frontend.statements import Interpreter
 
+MAKE_CONSTANT = "annotate the parameter or the assignment that it comes from with `: tl.constexpr`"
+
 
 class _Active(_thread._local):
     interpreter: Interpreter | None = None
@@ -64,9 +66,7 @@ def describe(value: Any) -> str:
 def reject(expected: str, given: Any) -> NoReturn:
     from tegula.language.tensors import tensor
 
-    advice = ""
-    if isinstance(given, tensor) and "compile-time" in expected:
-        advice = "annotate the parameter or the assignment that it comes from with `: tl.constexpr`"
+    advice = MAKE_CONSTANT if isinstance(given, tensor) and "compile-time" in expected else ""
     raise WrongArgument(f"expects {expected}, not {describe(given)}", advice)
 
 
@@ -79,3 +79,10 @@ class OverflowUnchecked:
 
     def __exit__(self, *exception: object) -> None:
         builder().checks_overflow = self.was_checked
+
+
+def suggestion(name: str, known: list[str]) -> str:
+    import difflib
+
+    close = difflib.get_close_matches(name, [each for each in known if each.isidentifier()], n=1)
+    return f"did you mean `{close[0]}`?" if close else ""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import builtins
-import functools
 import operator
 import types
 from collections.abc import Callable, Iterable
@@ -12,34 +11,15 @@ from typing import Any, NoReturn
 
 from tegula import _core
 from tegula.errors import UnsupportedLanguageConstruct
-from tegula.frontend import UsedGlobal
-from tegula.frontend.context import Misuse, describe
-from tegula.frontend.frames import (
-    Frame,
-    LocalFunction,
-    Undefined,
-    check_global,
-    closure_of,
-    is_code,
-    suggestion,
-)
+from tegula.frontend.context import Misuse, describe, suggestion
+from tegula.frontend.frames import Frame, LocalFunction, Undefined
 from tegula.frontend.function import DeviceFunction
-from tegula.frontend.python_builtins import REPLACEMENTS
-from tegula.frontend.values import can_be_dynamic, is_number, leaves, rebuild
+from tegula.frontend.outside import MISSING, Outside
+from tegula.frontend.python_builtins import REPLACEMENTS, check_method, contains, settled
+from tegula.frontend.values import is_number, leaves, rebuild
 from tegula.language.constants import constexpr, normalize, tuple_like
 from tegula.language.indexing import with_item
 from tegula.language.tensors import tensor
-
-
-def _contains(item: Any, items: Any) -> Any:
-    """With tensors, element by element."""
-    if isinstance(items, tensor):
-        raise Misuse(f"`in` looks through a tuple, not through {describe(items)}", "compare, and reduce with tl.max")
-    if isinstance(items, tuple) and any(isinstance(each, tensor) for each in (item, *items)):
-        comparable = [each for each in items if can_be_dynamic(each) == can_be_dynamic(item)]
-        return functools.reduce(operator.or_, (item == each for each in comparable), False)
-    return item in items
-
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -63,14 +43,12 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.GtE: operator.ge,
     ast.Is: operator.is_,
     ast.IsNot: operator.is_not,
-    ast.In: _contains,
-    ast.NotIn: lambda item, items: ~found if isinstance(found := _contains(item, items), tensor) else not found,
+    ast.In: contains,
+    ast.NotIn: lambda item, items: ~found if isinstance(found := contains(item, items), tensor) else not found,
     ast.USub: operator.neg,
     ast.UAdd: operator.pos,
     ast.Invert: operator.invert,
 }
-
-_MISSING: Any = object()
 
 
 class Evaluator:
@@ -80,7 +58,7 @@ class Evaluator:
         self.builder: Any = _core.KernelBuilder(function.__name__, self.place_of(function.source.tree), tensor)
         self.builder.is_debug = bool(options.debug)
         self.builder.checks_overflow = bool(options.sanitize_overflow)
-        self.used_globals: dict[tuple[int, str], UsedGlobal] = {}
+        self.outside = Outside()
         self.visitors: dict[type, Callable[[Any], Any]] = {}
 
     def place_of(self, node: Any) -> Any:
@@ -175,9 +153,9 @@ class Evaluator:
         return node.value
 
     def visit_Name(self, node: ast.Name) -> Any:
-        value = self.frame.names.get(node.id, _MISSING)
+        value = self.frame.names.get(node.id, MISSING)
         try:
-            if value is _MISSING:
+            if value is MISSING:
                 value = self.look_outward(node.id)
             if type(value) is Undefined:
                 raise Misuse(f"`{node.id}` {value.reason}", value.advice)
@@ -194,25 +172,22 @@ class Evaluator:
             frame = frame.enclosing
 
         function = self.frame.function
-        scope = function.fn.__globals__
-        is_free = name in function.fn.__code__.co_freevars
-        value = closure_of(function.fn, name) if is_free else scope.get(name, _MISSING)
-        if value is _MISSING:
-            if not hasattr(builtins, name):
-                raise Misuse(f"`{name}` is not defined", suggestion(name, [*self.frame.names, *scope]))
-            return getattr(builtins, name)
-        if not function.is_library and not is_code(value):
-            check_global(name, value)
-            if not is_free:
-                self.used_globals[id(scope), name] = UsedGlobal(name, value, scope)
-        return normalize(value)
+        value = self.outside.variable(function, name)
+        if value is not MISSING:
+            return normalize(value)
+        if not hasattr(builtins, name):
+            raise Misuse(f"`{name}` is not defined", suggestion(name, [*self.frame.names, *function.fn.__globals__]))
+        return getattr(builtins, name)
 
     def visit_Attribute(self, node: ast.Attribute) -> Any:
         owner = self.visit(node.value)
         if not isinstance(owner, types.ModuleType):
             self.at(node)
-        value = getattr(owner, node.attr, _MISSING)
-        if value is not _MISSING:
+        check_method(owner, node.attr)
+        value = (
+            getattr(owner, node.attr, MISSING) if type(owner) is tensor else self.outside.attribute(owner, node.attr)
+        )
+        if value is not MISSING:
             return normalize(value)
         # A constant has lost its wrapper here, and an integer argument may be one only because it equals 1.
         if node.attr == "value" and not isinstance(owner, (tensor, types.ModuleType)):
@@ -311,10 +286,10 @@ class Evaluator:
                 if all(self.visit(test) for test in generators[0].ifs):
                     yield from expand(generators[1:])
 
-        outside = self.frame.names
-        self.frame.names = dict(outside)
+        outer = self.frame
+        self.frame = Frame(outer.function, outer.caller, outer.call_place, {}, enclosing=outer)
         items = tuple(expand(node.generators))
-        self.frame.names = outside
+        self.frame = outer
         return items
 
     visit_GeneratorExp = visit_ListComp
@@ -354,14 +329,18 @@ class Evaluator:
         kwargs: dict[str, Any] = {}
         for keyword in node.keywords:
             value = self.visit(keyword.value)
-            kwargs.update({keyword.arg: value} if keyword.arg else value)
+            given = {keyword.arg: value} if keyword.arg else value
+            if twice := kwargs.keys() & given:
+                self.at(node)
+                raise Misuse(f"the keyword `{min(twice)}` is given twice")
+            kwargs.update(given)
         self.at(node)
         if not callable(function):
             raise Misuse(f"cannot call {describe(function)}")
         if getattr(function, "__triton_builtin__", False) is True and not hasattr(function, "takes_plain_constants"):
             kwargs = {name: _wrap(value) for name, value in kwargs.items()}
             return normalize(function(*map(_wrap, args), **kwargs, _semantic=self.builder))
-        return normalize(REPLACEMENTS.get(id(function), function)(*args, **kwargs))
+        return normalize(settled(REPLACEMENTS.get(id(function), function)(*args, **kwargs)))
 
 
 def _wrap(value: Any) -> Any:

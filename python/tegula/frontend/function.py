@@ -49,6 +49,13 @@ def _indent(line: str) -> int:
     return len(line) - len(line.lstrip())
 
 
+def _defined_name(line: str) -> str:
+    """As Python spells the name on a line that starts with `def`."""
+    import unicodedata
+
+    return unicodedata.normalize("NFKC", line.replace("(", " ").replace("[", " ").replace("\\", " ").split()[1])
+
+
 class KernelSource:
     """The text and parameters of a Python function. Nothing is parsed until it is asked for."""
 
@@ -59,6 +66,7 @@ class KernelSource:
         self._file_lines: list[str] | None = self._read_file() if read_now else None
         self._line_offset = 0  # lines of the file that come before `_file_lines`
         self._search_from = fn.__code__.co_firstlineno - 1
+        self._name: str | None = fn.__code__.co_name
 
     def _read_file(self) -> list[str]:
         import linecache
@@ -73,7 +81,8 @@ class KernelSource:
 
         lines = self._read_file() if self._file_lines is None else self._file_lines
         start = next((i for i in range(self._search_from, len(lines)) if lines[i].lstrip().startswith("def ")), None)
-        if start is not None and self.fn.__name__ != "<lambda>":
+        # In a file that was edited after its import, another function may stand there.
+        if start is not None and self._name in (None, _defined_name(lines[start])):
             indent = _indent(lines[start])
             for end in range(start + 1, len(lines) + 1):
                 if end < len(lines) and (_indent(lines[end]) > indent or lines[end].lstrip()[:1] in ("", "#")):
@@ -88,7 +97,7 @@ class KernelSource:
 
         raise CompilationError(
             f"error: cannot read the source of {self.fn.__name__} from {self.file}\n"
-            "help: a kernel must be written with `def`, in a file or a notebook cell"
+            "help: a kernel must be written with `def`, in a notebook cell or a file that is unchanged since its import"
         )
 
     @property
@@ -114,7 +123,7 @@ class KernelSource:
     def replace_text(self, text: str) -> None:
         """Compiles `text`, a `def` with the same parameters, in place of what the file holds."""
         self._file_lines = text.splitlines(keepends=True)
-        self._line_offset, self._search_from = self.fn.__code__.co_firstlineno - 1, 0
+        self._line_offset, self._search_from, self._name = self.fn.__code__.co_firstlineno - 1, 0, None
         self.__dict__.pop("_definition", None)
 
     @cached_property

@@ -72,7 +72,7 @@ def build(function: DeviceFunction, arguments: list[Argument], options: Any) -> 
                 raise error.of(f"the parameter `{parameter.name}`") from None
             interpreter.frame.names[parameter.name] = value
         interpreter.run_kernel()
-        return BuiltKernel(interpreter.builder.finish(), list(interpreter.used_globals.values()))
+        return BuiltKernel(interpreter.builder.finish(), list(interpreter.outside.dependencies.values()))
     except (CompilationError, Misuse) as error:
         raise _explain(error, interpreter) from None
     except TegulaError:

@@ -14,13 +14,12 @@ from typing import Any
 from tegula.frontend.branches import Branches, label_of
 from tegula.frontend.context import Misuse, OverflowUnchecked, WrongArgument, describe
 from tegula.frontend.frames import BREAK, CONTINUE, EXIT, LIVE, ONLY_LIVE, RESULT, RETURN, Names, Path, Undefined
+from tegula.frontend.python_builtins import check_unrolling
 from tegula.frontend.values import are_same_leaf, can_merge, leaves, map_leaves, rebuild
 from tegula.language import ranges
 from tegula.language.constants import normalize
 from tegula.language.tensors import tensor
 from tegula.language.types import BY_IR_NAME, dtype, get_int_dtype, int1
-
-MAX_UNROLLED_ITERATIONS = 1 << 16  # in one kernel
 
 _LOCAL = Undefined("is first assigned inside a run-time loop, so it ends with it", "give it a value before the loop")
 _SPENT_INDEX = Undefined("was the index of a run-time loop, and has no value after it", "copy it to another variable")
@@ -152,9 +151,8 @@ class Loops(Branches):
         frame.outliving = None
         for item in items:
             self.unrolled_iterations += 1
-            if self.unrolled_iterations > MAX_UNROLLED_ITERATIONS:
-                self.at(node.iter)
-                raise Misuse(f"a kernel can unroll at most {MAX_UNROLLED_ITERATIONS} iterations", "loop with range")
+            self.at(node.iter)
+            check_unrolling(self.unrolled_iterations)
             self.assign(node.target, normalize(item))
             if has_jump:
                 self.run_scope(node.body)

@@ -93,8 +93,7 @@ class Interpreter(Loops):
 
     def inline_local(self, function: LocalFunction, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         names = _bind(f"`{function.__name__}`", function.node.args, function.defaults, args, kwargs)
-        frame = Frame(function.frame.function, self.frame, self.builder.place, names)
-        frame.enclosing = function.frame
+        frame = Frame(function.frame.function, self.frame, self.builder.place, names, enclosing=function.frame)
         return self.call(frame, function.node)
 
     def stored(self, node: ast.AST, value: Any) -> Any:
@@ -153,7 +152,13 @@ class Interpreter(Loops):
             self.assign(target, Undefined("has been deleted"))
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> None:
-        self.frame.names[node.name] = self.visit_Lambda(node)
+        function = self.visit_Lambda(node)
+        for decorator in reversed(node.decorator_list):
+            if not ast.unparse(decorator).partition("(")[0].endswith("jit"):  # it is in the language already
+                decorate = self.visit(decorator)
+                self.at(decorator)
+                function = decorate(function)
+        self.frame.names[node.name] = function
 
     def visit_Assert(self, node: ast.Assert) -> None:
         condition = self.visit(node.test)

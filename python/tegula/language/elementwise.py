@@ -95,20 +95,19 @@ def swizzle2d(i: Any, j: Any, size_i: Any, size_j: Any, size_g: Any) -> Any:
 def map_elementwise(scalar_fn: Callable[..., Any], *args: Any, pack: int = 1) -> Any:
     """Applies a function of scalars, which may branch and loop, to each element of the broadcast arguments.
 
-    With `pack`, it is given that many elements of the first argument, then of the next, and returns them likewise.
+    With `pack`, a power of 2, it is given that many elements of each argument in turn, and returns them likewise.
     """
     values = builder().broadcast(args)
     require(len(values) > 0, "tl.map_elementwise needs at least one input")
     shape, count = values[0].shape, values[0].numel
     is_whole = isinstance(pack, int) and pack > 0 and count % pack == 0
     require(is_whole, f"tl.map_elementwise cannot divide {count} elements into packs of {pack}")
+    require(pack & (pack - 1) == 0, f"tl.map_elementwise needs a pack that is a power of 2, not {pack}")
 
     def unzip(x: Any, ways: int) -> list[Any]:
-        return (
-            [x]
-            if ways == 1
-            else [part for half in x.reshape(x.numel // 2, 2).split() for part in unzip(half, ways // 2)]
-        )
+        if ways == 1:
+            return [x]
+        return [part for half in x.reshape(x.numel // 2, 2).split() for part in unzip(half, ways // 2)]
 
     def rezip(parts: tuple[Any, ...]) -> Any:
         half = len(parts) // 2

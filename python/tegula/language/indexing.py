@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tegula.frontend.context import Misuse, OverflowUnchecked, builder, describe
+from tegula.frontend.context import MAKE_CONSTANT, Misuse, OverflowUnchecked, builder, describe
 from tegula.language.blocks import broadcast_to, cat, gather, positions_along, reshape, zeros
 from tegula.language.constants import normalize
 from tegula.language.tensors import as_tuple, require, tensor
@@ -21,9 +21,8 @@ def _slice_positions(x: Any, axis: int, item: slice) -> range:
     parts = normalize((item.start, item.stop, item.step))
     for part in parts:
         if part is not None and not isinstance(part, int):
-            advice = "annotate the parameter or the assignment that it comes from with `: tl.constexpr`"
             message = f"a slice needs compile-time integers, not {describe(part)}"
-            raise Misuse(message, advice if isinstance(part, tensor) else "")
+            raise Misuse(message, MAKE_CONSTANT if isinstance(part, tensor) else "")
     require(parts[2] != 0, "the step of a slice cannot be 0")
     positions = range(x.shape[axis])[slice(*parts)]
     spelled = ":".join("" if part is None else str(part) for part in parts[: 2 if parts[2] is None else 3])

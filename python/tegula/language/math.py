@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,15 +10,6 @@ from tegula.frontend.context import builder
 from tegula.language.elementwise import where
 from tegula.language.tensors import builtin, library, method, require, tensor
 from tegula.language.types import float32, float64
-
-
-def _instruction(name: str, doc: str) -> Callable[..., Any]:
-    def apply(x: Any) -> Any:
-        return builder().math(name, x)
-
-    apply.__name__ = apply.__qualname__ = name
-    apply.__doc__ = doc
-    return method(builtin(apply))
 
 
 def _widened(name: str, x: Any) -> Any:
@@ -36,14 +28,17 @@ def _accurate(name: str, x: Any) -> Any:
     return getattr(transcendentals, name)(wide).to(builder().tensor(x).dtype)
 
 
-def _routine(name: str, doc: str) -> Callable[..., Any]:
+def _unary(compute: Callable[[str, Any], Any], name: str, doc: str) -> Callable[..., Any]:
     def apply(x: Any) -> Any:
-        return _accurate(name, x)
+        return compute(name, x)
 
     apply.__name__ = apply.__qualname__ = name
     apply.__doc__ = doc
     return method(builtin(apply))
 
+
+_instruction = functools.partial(_unary, lambda name, x: builder().math(name, x))
+_routine = functools.partial(_unary, _accurate)
 
 exp = _instruction("exp", "`e**x`. In fp32 it is the GPU's approximate `2**y` of `y = x * log2(e)`.")
 exp2 = _instruction("exp2", "`2**x`. In fp32 it is approximate (2 ulp), and subnormals count as zero.")

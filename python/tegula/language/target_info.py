@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tegula import _core
 from tegula.frontend.context import active
 from tegula.frontend.function import constexpr_function
+from tegula.runtime.arrays import default_device
 
 
 class Target(NamedTuple):
@@ -15,12 +16,16 @@ class Target(NamedTuple):
     warp_size: int
 
 
+def target_of(device: str) -> Target:
+    return Target("cuda", _core.properties_of(device)[0], 32)
+
+
 @constexpr_function
 def current_target() -> Target:
     """The target of the running build; on the host, that of the next launch."""
     if active.interpreter:
         return Target("cuda", active.interpreter.options.capability, 32)
-    return Target("cuda", _core.properties_of("cuda" if _core.gpu_count() else "cpu")[0], 32)
+    return target_of(default_device())
 
 
 @constexpr_function

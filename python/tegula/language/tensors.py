@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from tegula import _core
-from tegula.frontend.context import Misuse, WrongArgument, builder, describe
+from tegula.frontend.context import MAKE_CONSTANT, Misuse, WrongArgument, builder, describe
 from tegula.frontend.function import DeviceFunction
 from tegula.language import types
 from tegula.language.constants import normalize
@@ -61,7 +61,6 @@ class tensor(_core.Tensor):
         return f"{self.dtype}{list(self.shape) if self.shape else ''}"
 
     __repr__ = __str__
-    __hash__ = object.__hash__
 
     __add__, __radd__ = _operator("+"), _operator("+", reflected=True)
     __sub__, __rsub__ = _operator("-"), _operator("-", reflected=True)
@@ -119,8 +118,17 @@ class tensor(_core.Tensor):
         raise Misuse(f"the truth of {describe(self)} is not known at compile time")
 
     def __index__(self) -> NoReturn:
-        advice = "annotate the parameter or the assignment that it comes from with `: tl.constexpr`"
-        raise Misuse(f"a compile-time integer is needed here, not {describe(self)}", advice)
+        raise Misuse(f"a compile-time integer is needed here, not {describe(self)}", MAKE_CONSTANT)
+
+    def __float__(self) -> NoReturn:
+        raise Misuse(f"a compile-time number is needed here, not {describe(self)}", "use the functions of tl")
+
+    def __iter__(self) -> NoReturn:
+        advice = "reduce it with a function such as tl.sum, or index it in a loop over range"
+        raise Misuse(f"cannot loop over {describe(self)}", advice)
+
+    def __hash__(self) -> NoReturn:
+        raise Misuse(f"{describe(self)} cannot be the key of a dict or a set", "compare it, and choose with tl.where")
 
     if TYPE_CHECKING:
 

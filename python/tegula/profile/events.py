@@ -1,4 +1,4 @@
-"""Runs Python with a trace, and reads that. src/runtime/trace.h writes it."""
+"""Runs a program with a trace, and reads that. src/runtime/trace.h writes it."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import json
 import os
 import signal
 import subprocess
-import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
@@ -50,11 +49,11 @@ def read_trace(folder: Path) -> Trace:
     return Trace(kernels, launches, by_kind["compile"], by_kind["tune"])
 
 
-def run_traced(words: list[str], settings: dict[str, str]) -> tuple[int, Trace]:
-    """Gives Python's exit status, and what ran until then. Ctrl-C stops the program, not the report."""
+def run_traced(command: list[str], settings: dict[str, str]) -> tuple[int, Trace]:
+    """Gives its exit status, and what ran until then. Ctrl-C stops the program, not the report."""
     tegula.install_as_triton()
     with tempfile.TemporaryDirectory(prefix="tegula-") as folder:
-        child = subprocess.Popen([sys.executable, *words], env={**os.environ, **settings, "TEGULA_TRACE_DIR": folder})
+        child = subprocess.Popen(command, env={**os.environ, **settings, "TEGULA_TRACE_DIR": folder})
         before = signal.signal(signal.SIGINT, signal.SIG_IGN)
         status = child.wait()
         signal.signal(signal.SIGINT, before)

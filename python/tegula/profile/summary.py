@@ -8,12 +8,10 @@ from typing import NamedTuple
 
 from tegula import _core, figures
 from tegula.profile.events import Event, Trace
+from tegula.testing.hardware import operations_per_clock
 
 _COUNTING_SECONDS = 5.0  # for all the distinct launches together
 
-# Dense operations in a multiprocessor's clock, by compute capability: of 16-bit dots, and of f32 outside tensor cores.
-_PER_CLOCK = {75: (1024, 128), 80: (2048, 128), 86: (1024, 256), 89: (1024, 256), 90: (4096, 256), 100: (8192, 256)}
-_PER_CLOCK[120] = _PER_CLOCK[89]
 _TENSOR_SPEEDS = {"f16": 1, "bf16": 1, "tf32": 0.5, "f8e4": 2, "f8e5": 2, "i8": 2}
 
 
@@ -36,9 +34,9 @@ def count_work(trace: Trace) -> None:
 
 def _least_seconds(work: Work, gpu: Event) -> float | None:
     """What the operations would take at the GPU's peak."""
-    if gpu["capability"] not in _PER_CLOCK or not gpu["hertz"] or "f64" in work.operations:
+    if not gpu["hertz"] or "f64" in work.operations:
         return None
-    tensor, plain = _PER_CLOCK[gpu["capability"]]
+    tensor, plain = operations_per_clock(gpu["capability"])
     clocks = sum(
         count / (tensor * _TENSOR_SPEEDS[name] if name in _TENSOR_SPEEDS else plain)
         for name, count in work.operations.items()

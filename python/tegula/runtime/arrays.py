@@ -117,7 +117,7 @@ def exchange_table(cls: type) -> Any:
     return None
 
 
-def _byte_range(pointer: int, shape: Sequence[int], strides: Sequence[int] | None, size: int) -> tuple[int, int]:
+def byte_range(pointer: int, shape: Sequence[int], strides: Sequence[int] | None, size: int) -> tuple[int, int]:
     """From the first byte of an array to one past its last. Strides count bytes; None means row-major."""
     low, high = 0, size
     for axis in reversed(range(len(shape))):
@@ -154,7 +154,7 @@ def _of_numpy(array: Any, name: str) -> View:
     while base is not None:
         owner, base = base if isinstance(base, ndarray) else owner, getattr(base, "base", None)
     first = pointer if owner is array else owner.__array_interface__["data"][0]
-    begin, end = _byte_range(first, owner.shape, owner.strides, owner.itemsize)
+    begin, end = byte_range(first, owner.shape, owner.strides, owner.itemsize)
     return View(pointer, type_name, HOST, min(begin, pointer), max(end, pointer), not read_only)
 
 
@@ -190,7 +190,7 @@ def _of_dlpack(array: Any, name: str) -> View:
     if type_name is None or place is None:
         raise launch_error(f"{name} has {'a device' if type_name else 'a dtype'} that a kernel cannot take")
     size = element_bytes(type_name)
-    begin, end = _byte_range(pointer, shape, strides and [stride * size for stride in strides], size)
+    begin, end = byte_range(pointer, shape, strides and [stride * size for stride in strides], size)
     return View(pointer, type_name, place, begin, end, stream=stream, owner=capsule)
 
 
@@ -223,6 +223,12 @@ def describe(value: Any, name: str) -> View | None:
         base = describe(value.base, name) if hasattr(value, "base") else None
         return base._replace(pointer=pointer, type_name=type_name) if base else _on_gpu(pointer, type_name)
     return None
+
+
+def stream_for(arguments: Sequence[Any], gpu: int) -> int:
+    """The one that a launch takes, unless its arrays are all within tuples or descriptors."""
+    views = (describe(value, "an argument") for value in arguments)
+    return next((view.stream for view in views if view and view.place == gpu), current_stream(gpu))
 
 
 def scalar_of(value: Any, name: str) -> bool | int | float:

@@ -10,8 +10,8 @@ from tegula.errors import OutOfResources as OutOfResources  # PyTorch imports th
 from tegula.errors import PTXASError as PTXASError
 from tegula.runtime.caller import launch_error
 from tegula.runtime.jit import KernelInterface
-from tegula.runtime.options import flag
 from tegula.runtime.snapshots import overwrite, snapshot
+from tegula.settings import flag
 
 Named = dict[str, Any]
 
@@ -146,6 +146,9 @@ class Autotuner(KernelInterface):
     def _tune(self, args: tuple[Any, ...], kwargs: Named, named: Named) -> Config:
         from tegula.runtime.tuning import Tuning
 
+        for name in self.reset_to_zero + self.restore_value:
+            if name not in self.arg_names:
+                raise launch_error(f"autotune is to reset or restore {name!r}, which is no parameter of {self.fn}")
         key = self._key(named)
         tuning = Tuning(self, self._candidates(args, kwargs), args, kwargs, key)
         best = tuning.choose()

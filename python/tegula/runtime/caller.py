@@ -34,3 +34,8 @@ def caller_place() -> tuple[str, int, int, int, str] | None:
 
 def launch_error(message: str, advice: str = "") -> LaunchError:
     return LaunchError(_core.describe_at_caller(message) + (f"\nhelp: {advice}" if advice else ""))
+
+
+def usage_error(message: str, advice: str = "") -> LaunchError:
+    """For what was given to a command, which has no line."""
+    return LaunchError(f"error: {message}" + (f"\nhelp: {advice}" if advice else ""))

@@ -1,52 +1,24 @@
 """What a launch returns: one compiled form of a kernel, to look into."""
 
 import functools
-import os
-import sys
 from collections import namedtuple
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Protocol
 
 from tegula import _core
-from tegula.errors import LaunchError, PTXASError
+from tegula.errors import LaunchError
 from tegula.lazy import cached_property
+from tegula.runtime import hooks
+from tegula.runtime.arrays import stream_for
+from tegula.runtime.counters import Counters, total
 from tegula.runtime.options import Options
+from tegula.runtime.toolkit import disassemble
 
 Metadata: Any = namedtuple(  # type: ignore[misc]
     "Metadata", ["name", "hash", "device", "target", "threads", "shared", "guards", "notes", *Options._fields]
 )
 
 _TRITONS_STAGES = {"source": "tile", "ttir": "tile", "ttgir": "sched"}
-
-
-class Counters(NamedTuple):
-    """What the simulator counted. An instruction counts once for each warp that runs it."""
-
-    file: str
-    line: int
-    instructions: int
-    global_sectors: int  # of 32 bytes
-    fewest_global_sectors: int
-    shared_wavefronts: int
-    bank_conflicts: int
-    tensor_core_instructions: int
-
-
-def disassemble(cubin: bytes, *flags: str) -> str:
-    import shutil
-    import subprocess
-    import tempfile
-
-    folders = [os.environ.get("PATH", ""), "/usr/local/cuda/bin", *tool_folders()]
-    tool = shutil.which("nvdisasm", path=os.pathsep.join(folders))
-    if tool is None:
-        raise PTXASError("cannot find nvdisasm\nhelp: install the CUDA toolkit or the package nvidia-cuda-nvdisasm")
-    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
-        file.write(cubin)
-        file.flush()
-        return subprocess.run(
-            [tool, "--print-code", *flags, file.name], check=True, capture_output=True, text=True
-        ).stdout
 
 
 class _Stages(Mapping[str, Any]):
@@ -75,13 +47,6 @@ class _Stages(Mapping[str, Any]):
         return len(self._makers)
 
 
-@functools.cache
-def tool_folders() -> list[str]:
-    """Where Python packages keep ptxas and NVRTC."""
-    inside = ("nvidia/cu13/bin", "nvidia/cuda_nvcc/bin", "torch/bin", "nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib")
-    return [f"{entry}/{folder}" for folder in inside for entry in sys.path if entry.endswith("-packages")]
-
-
 class Origin(Protocol):
     """What made a kernel: a launch, or a compilation ahead of time."""
 
@@ -94,7 +59,7 @@ class Origin(Protocol):
         """Makes `native` that of the current device, and gives what launches with its options."""
 
 
-class CompiledKernel:
+class CompiledKernel(metaclass=hooks.OnTheClass):
     """A kernel, compiled for one set of argument types, constants and options, and for one device.
 
     `asm` maps "tile", "sched", "ptx" and "cubin" to the stages. None of them needs a GPU; the cubin needs ptxas.
@@ -141,9 +106,9 @@ class CompiledKernel:
     @cached_property
     def metadata(self) -> Any:
         """The options, and the plan's `threads`, bytes of `shared` memory, number of `guards`, and `notes`."""
-        from tegula.language.target_info import Target
+        from tegula.language.target_info import target_of
 
-        plan, target = self._native.plan(self._variant), Target("cuda", _core.properties_of(self.device)[0], 32)
+        plan, target = self._native.plan(self._variant), target_of(self.device)
         return Metadata._make((self.name, self.hash, self.device, target, *plan, *self.options))
 
     @property
@@ -165,15 +130,20 @@ class CompiledKernel:
         """The code is for one size of block."""
         return self._native.plan(self._launched)[0]
 
+    def _as(self, variant: _core.Variant) -> "CompiledKernel":
+        other = CompiledKernel(self._origin, self.options, variant)
+        other.src = self.src
+        return other
+
     @cached_property
     def fast(self) -> "CompiledKernel":
         """The variant that a launch tries first."""
-        return CompiledKernel(self._origin, self.options, _core.Variant.FAST)
+        return self._as(_core.Variant.FAST)
 
     @cached_property
     def plain(self) -> "CompiledKernel":
         """The variant without guards, which any launcher can call."""
-        return CompiledKernel(self._origin, self.options, _core.Variant.PLAIN)
+        return self._as(_core.Variant.PLAIN)
 
     @property
     def last_variant(self) -> str:
@@ -188,25 +158,62 @@ class CompiledKernel:
     @property
     def counters(self) -> Counters:
         """The sums of `line_counters`."""
-        lines = self.line_counters
-        return Counters("", 0, *(sum(getattr(line, name) for line in lines) for name in Counters._fields[2:]))
+        return total(self.line_counters)
 
     @cached_property
     def run(self) -> Callable[..., Any]:
-        """Triton's launcher: `run(x, y, z, stream, *five_ignored, *args)`, with every parameter, constants too."""
-        return self._origin.load().run
+        """Triton's launcher: `run(x, y, z, stream, _, _, launch, enter, exit, *args)`, with every parameter.
 
-    def launch_metadata(self, grid: Any, stream: Any, *args: Any) -> None:
-        """What Triton hands to its launch hooks. Tegula calls none."""
+        It calls the two hooks with `launch` only if some launch hook was set when it was first read.
+        """
+        return self._launcher()
+
+    def _launcher(self) -> Callable[..., Any]:
+        direct = self._origin.load().run
+
+        def with_hooks(*given: Any) -> Any:
+            x, y, z, stream, _, _, launch, on_enter, on_exit, *args = given
+            with hooks.around(launch or self.launch_metadata((x, y, z), stream, *args), on_enter, on_exit):
+                return direct(*given)
+
+        return with_hooks if hooks.launch.are_set else direct
 
     def _init_handles(self) -> None:
         """Assembles and loads the kernel now, and raises OutOfResources if it does not fit."""
-        self.run = self._origin.load().run
+        self.run = self._launcher()
         self._native.prepare(self._launched)
+
+    @property
+    def _function(self) -> Any:
+        return self.src.fn if self.src else self._origin.function  # type: ignore[attr-defined]
+
+    def launch_metadata(self, grid: Any, stream: int | None, *args: Any) -> hooks.LaunchMetadata:
+        """What the launch hooks are given."""
+
+        def facts() -> dict[str, Any]:
+            named, describe = dict(zip(self._function.arg_names, args)), self._function.launch_metadata
+            known = {"name": self.name, "function": None, "stream": stream or 0}
+            return {**known, **describe(grid, self.metadata, named)} if describe else known
+
+        return hooks.LaunchMetadata(facts)
+
+    def _between_hooks(self, launch: Callable[[Any], Any], grid: Any, args: Sequence[Any], stream: int | None) -> Any:
+        """Calls `launch(grid)`. `args` has a value for each parameter."""
+        grid = grid(dict(zip(self._function.arg_names, args))) if callable(grid) else grid
+        if stream is None and self.device.startswith("cuda"):
+            passed = [value for value, param in zip(args, self._function.params) if not param.is_constexpr]
+            stream = stream_for(passed, int(self.device.partition(":")[2]))
+        with hooks.around(self.launch_metadata(grid, stream, *args), hooks.launch.on_enter, hooks.launch.on_exit):
+            return launch(grid)
+
+    def _launch_with_hooks(self, grid: Any, *args: Any, stream: int | None = None) -> Any:
+        return self._between_hooks(
+            lambda extents: self._origin.launch(extents, *args, stream=stream), grid, args, stream
+        )
 
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
         """Launches with this kernel's options. Arguments that it was not specialized for select other code."""
-        return functools.partial(self._origin.launch, grid)
+        return functools.partial(self._launch_with_hooks if hooks.launch.are_set else self._origin.launch, grid)
 
     def __repr__(self) -> str:
         return f"<kernel {self.name} compiled for {self.device}>"

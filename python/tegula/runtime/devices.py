@@ -15,14 +15,14 @@ def gpu_count() -> int:
 
 @contextlib.contextmanager
 def device(name: str) -> Iterator[None]:
-    """Within the `with`, host arrays run on "cpu", "sim", "sim:sm_90" or "cuda". It sets TEGULA_DEVICE."""
+    """Within the `with`, host arrays run on "cpu", "sim" or "cuda". It sets TEGULA_DEVICE, so all threads share it."""
     before = os.environ.get("TEGULA_DEVICE")
     os.environ["TEGULA_DEVICE"] = name
     try:
         yield
     finally:
         if before is None:
-            del os.environ["TEGULA_DEVICE"]
+            os.environ.pop("TEGULA_DEVICE", None)
         else:
             os.environ["TEGULA_DEVICE"] = before
 

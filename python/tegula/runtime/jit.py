@@ -7,18 +7,21 @@ from types import MethodType
 from typing import Any, NamedTuple, overload
 
 from tegula import _core
-from tegula.frontend import UsedGlobal, build_kernel
+from tegula.frontend import Dependency, build_kernel
 from tegula.frontend.function import NO_DEFAULT, DeviceFunction
-from tegula.language.constants import constexpr
 from tegula.lazy import cached_property
+from tegula.runtime import hooks
 from tegula.runtime.arrays import Placeholder, is_dtype
 from tegula.runtime.caller import launch_error
-from tegula.runtime.compiled import CompiledKernel, tool_folders
+from tegula.runtime.compiled import CompiledKernel
 from tegula.runtime.dynamo import hide_from_dynamo
-from tegula.runtime.options import Options, build_options, flag, resolve_options
+from tegula.runtime.options import Options, build_options, resolve_options
+from tegula.runtime.toolkit import tool_folders
+from tegula.settings import flag
 
 _OPTION_NAMES = tuple(map(sys.intern, Options._fields))
-_NATIVE_ATTRIBUTES = ("_dispatcher", "_launch")
+_LAUNCHERS = ("_launch", "_launch_by_subscript")
+_NATIVE_ATTRIBUTES = ("_dispatcher", *_LAUNCHERS)
 
 
 class KernelInterface:
@@ -72,13 +75,6 @@ class KernelParam(NamedTuple):
         return not self.specializes_alignment
 
 
-def _watched(used_globals: list[UsedGlobal]) -> list[UsedGlobal]:
-    """The entries of dicts that must stay the very same objects for compiled code to hold."""
-    watched = [UsedGlobal(name, scope[name], scope) for name, _, scope in used_globals if name in scope]
-    boxes = [used.value for used in watched if isinstance(used.value, constexpr)]
-    return watched + [UsedGlobal("value", box.value, vars(box)) for box in boxes]
-
-
 class _Launch:
     """The origin of a kernel that a launch or a warm-up compiled."""
 
@@ -103,6 +99,8 @@ class _Launch:
 
 class JITFunction(DeviceFunction, KernelInterface):
     """A function in the language. `function[grid](...)` launches it, and kernels can call it."""
+
+    pre_run_hooks: tuple[Callable[..., Any], ...] = ()
 
     def __init__(
         self,
@@ -175,11 +173,13 @@ class JITFunction(DeviceFunction, KernelInterface):
         # A bound method passes the grid along without copying the other arguments, but cannot hold None.
         if grid is None or type(self).run is not _RUN:
             return super().__getitem__(grid)
-        return MethodType(self._launch, grid)
+        return MethodType(self._launch_by_subscript, grid)
 
     def run(self, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> CompiledKernel:
         if not warmup:
             return self._launch(grid, *args, **kwargs)
+        for hook in self.pre_run_hooks:
+            hook(*args, **kwargs)
         constants = {parameter.name for parameter in self.source.parameters if parameter.is_constexpr}
 
         def stand_in(name: str, value: Any) -> Any:
@@ -193,7 +193,35 @@ class JITFunction(DeviceFunction, KernelInterface):
 
     @cached_property
     def _launch(self) -> Callable[..., CompiledKernel]:
-        return self._dispatcher.launch
+        hooks.launch.launched.add(self)
+        return self._launch_with_hooks if hooks.launch.are_set or self.pre_run_hooks else self._dispatcher.launch
+
+    @cached_property
+    def _launch_by_subscript(self) -> Callable[..., CompiledKernel]:
+        if "run" not in vars(self):
+            return self._launch
+        return lambda grid, /, *args, **kwargs: self.run(*args, grid=grid, warmup=False, **kwargs)
+
+    def _forget_launcher(self) -> None:
+        for name in _LAUNCHERS:
+            vars(self).pop(name, None)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name in ("run", "pre_run_hooks"):
+            self._forget_launcher()
+
+    def add_pre_run_hook(self, hook: Callable[..., Any]) -> None:
+        """It is called with the arguments of each launch and warm-up."""
+        self.pre_run_hooks = (*self.pre_run_hooks, hook)
+
+    def _launch_with_hooks(self, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
+        for hook in self.pre_run_hooks:
+            hook(*args, **kwargs)
+        dispatcher = self._dispatcher
+        compiled = dispatcher.compile(*args, **kwargs)
+        values = [*args, *(kwargs.get(param.name, param.default) for param in self.params[len(args) :])]
+        return compiled._between_hooks(lambda extents: dispatcher.launch(extents, *args, **kwargs), grid, values, None)
 
     @cached_property
     def _dispatcher(self) -> _core.Dispatcher:
@@ -204,17 +232,18 @@ class JITFunction(DeviceFunction, KernelInterface):
 
     def _compile(
         self, arguments: list[Any], given: dict[str, Any], device: str
-    ) -> tuple[CompiledKernel, _core.Kernel, list[UsedGlobal]]:
+    ) -> tuple[CompiledKernel, _core.Kernel, list[Dependency]]:
         options = resolve_options(given, self.debug)
         built = build_kernel(self, arguments, build_options(options, device))
         native = _core.compile_kernel(built.ir, options, device, tool_folders(), is_lazy=True)
         compiled = CompiledKernel(_Launch(self, given, native), options, _core.Variant.FAST)
-        return compiled, native, _watched(built.used_globals)
+        return compiled, native, built.dependencies
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: value for name, value in vars(self).items() if name not in (*_NATIVE_ATTRIBUTES, "__globals__")}
         # The copy has no Python function left to work these out from.
-        return {**state, "cache_key": self.cache_key, "params": self.params, "_repr": None, "launch_metadata": None}
+        state |= {"cache_key": self.cache_key, "params": self.params}
+        return state | {"_repr": None, "launch_metadata": None, "pre_run_hooks": ()}
 
     def __repr__(self) -> str:
         return f"JITFunction({self.__module__}:{self.__qualname__})"

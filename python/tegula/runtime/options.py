@@ -7,6 +7,7 @@ from tegula import _core
 from tegula.frontend import BuildOptions
 from tegula.language.constants import unwrap
 from tegula.runtime.caller import launch_error
+from tegula.settings import flag
 
 
 class Options(NamedTuple):
@@ -28,12 +29,6 @@ class Options(NamedTuple):
 
 
 _LIMITS = {"num_warps": (1, 32), "num_stages": (0, 1 << 16), "num_ctas": (1, 16), "maxnreg": (1, 256)}
-
-
-def flag(name: str, default: bool = False) -> bool:
-    """A setting that is on or off."""
-    value = _core.setting(name).lower()
-    return value not in ("0", "false", "off", "no") if value else default
 
 
 def _integer(name: str, value: Any) -> int:

@@ -15,6 +15,13 @@ def folder() -> Path:
     return Path(_core.cache_folder(), "tuning")
 
 
+def make_private_folder(path: Path) -> None:
+    """With its parents, as the cache of kernels does: one of them may be that cache."""
+    if not path.is_dir():
+        make_private_folder(path.parent)
+        path.mkdir(0o700, exist_ok=True)
+
+
 def as_file_name(name: str) -> str:
     return re.sub(r"\W+", "_", name, flags=re.ASCII)[:64]
 
@@ -39,8 +46,9 @@ class Format(NamedTuple):
         text = json.dumps({"format": self.name, "version": self.version, **fields}, indent=indent)
         draft = path.with_name(f".{path.name}.{os.getpid()}.{threading.get_ident()}")
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
+            make_private_folder(path.parent)
             try:
+                draft.touch(0o600 if path.is_relative_to(folder()) else 0o666)
                 draft.write_text(text + "\n")
                 draft.replace(path)
             finally:

@@ -11,10 +11,11 @@ from tegula.errors import LaunchError
 from tegula.frontend import Argument, Constant, Descriptor, Group, One, Runtime, build_kernel
 from tegula.frontend.function import NO_DEFAULT, DeviceFunction
 from tegula.language.types import str_to_ty
-from tegula.runtime.compiled import tool_folders
+from tegula.runtime.caller import usage_error
 from tegula.runtime.options import Options, build_options, resolve_options
+from tegula.runtime.toolkit import tool_folders
 
-_TYPE = re.compile(r"(\*k?|)((?:[iu]|fp|bf)\d\w*)(?::(\d+))?")
+_TYPE = re.compile(r"(\*k?\w+|(?:[iu]|fp|bf|u?int|b?float)\d\w*|f16|f32|f64|int|float|bool)(?::(\d+))?")
 _DESCRIPTOR = re.compile(r"tensordesc<(\w+)\[([\d, ]+)\]>(?::(\d+))?")
 _KEYWORD = re.compile(r"(\w+)\s*=(?!=)\s*(.*)", re.DOTALL)
 _TOKEN = re.compile(r"""'[^']*'|"[^"]*"|.""", re.DOTALL)
@@ -23,7 +24,7 @@ _EXAMPLE = "a signature looks like '*fp16:16, i32:16, fp32, BLOCK=128, num_warps
 
 
 def _error(message: str, advice: str = _EXAMPLE) -> LaunchError:
-    return LaunchError(f"error: {message}\nhelp: {advice}")
+    return usage_error(message, advice)
 
 
 def _split(text: str) -> list[str]:
@@ -55,17 +56,17 @@ def _divisor(name: str, digits: str | None) -> int:
 
 def _type_name(name: str, text: str) -> str:
     try:
-        str_to_ty(text)
+        found = str_to_ty(text)
     except ValueError as error:
         raise _error(f"{error}, as given for {name}") from None
-    return text
+    return found.signature_name.replace("*", "*k" if found.is_const() else "*")
 
 
 def _argument(name: str, text: str, scope: dict[str, Any]) -> Argument:
     if match := _TYPE.fullmatch(text):
-        star, element, digits = match.groups()
-        type_name, is_integer = _type_name(name, star + element), not star and element[0] in "iu"
-        if digits and not (star or is_integer):
+        type_name, digits = _type_name(name, match[1]), match[2]
+        is_integer = type_name[0] in "iu"
+        if digits and not (type_name[0] == "*" or is_integer):
             raise _error(f"{name} is a float, so it cannot have `:{digits}`")
         return One(type_name) if is_integer and digits == "1" else Runtime(type_name, _divisor(name, digits))
     if match := _DESCRIPTOR.fullmatch(text):
@@ -105,17 +106,19 @@ def _bind(kernel: DeviceFunction, signature: str) -> dict[str, str]:
 def specialize(kernel: DeviceFunction, signature: str, target: str) -> Specialization:
     texts, scope = _bind(kernel, signature), kernel.fn.__globals__
     arguments: dict[str, Argument] = {}
-    for name, default, _, is_constexpr, _ in kernel.source.parameters:
+    for name, default, forced_type, is_constexpr, _ in kernel.source.parameters:
         if name not in texts and not (default is None or (is_constexpr and default is not NO_DEFAULT)):
             raise _error(f"the signature of {kernel.__name__} lacks {name}")
         if name not in texts:
             arguments[name] = Constant(default)
-        elif is_constexpr and _TYPE.fullmatch(texts[name]):
+        elif is_constexpr and texts[name] not in scope and _TYPE.fullmatch(texts[name]):
             raise _error(f"{name} is a tl.constexpr, so it takes a value, not the type {texts[name]}")
         elif is_constexpr:
             arguments[name] = Constant(_constant(name, texts[name], scope))
         else:
-            arguments[name] = _argument(name, texts[name], scope)
+            arguments[name] = found = _argument(name, texts[name], scope)
+            if isinstance(found, (Runtime, One)) and forced_type not in (None, found.type_name.replace("*k", "*")):
+                raise _error(f"{name} is annotated as {forced_type}, so it cannot be {found.type_name}")
     given = {name: _constant(name, texts[name], scope) for name in Options._fields if name in texts}
     options, device = resolve_options(given, getattr(kernel, "debug", None)), f"sim:{target}"
     built = build_kernel(kernel, list(arguments.values()), build_options(options, device))

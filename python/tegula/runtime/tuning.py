@@ -10,23 +10,27 @@ from tegula import _core
 from tegula.errors import CompileTimeAssertionFailure, OutOfResources, PTXASError
 from tegula.runtime.autotuner import Autotuner, Config, Heuristics, Named
 from tegula.runtime.choices import Choice
-from tegula.runtime.jit import JITFunction
-from tegula.runtime.options import flag
+from tegula.runtime.jit import JITFunction, KernelInterface
 from tegula.runtime.search import Compilers, Job, Progress, race
 from tegula.runtime.snapshots import Outputs
+from tegula.settings import flag
 
 _UNFIT = (OutOfResources, CompileTimeAssertionFailure, PTXASError)  # each costs one configuration, not the launch
 _WARMUP_MS, _REP_MS = 25, 100
 _BUDGETS = 4  # the whole race gets as long as `do_bench` would take for so many configurations
 
 
+def _runs_as(kernel: Any, kind: type[KernelInterface]) -> bool:
+    return isinstance(kernel, kind) and getattr(kernel.run, "__func__", None) is kind.run
+
+
 def _layers(kernel: Any) -> tuple[list[Heuristics], JITFunction | None]:
     """The function is None where a launch passes through code that is not ours."""
     rules = []
-    while isinstance(kernel, Heuristics) and type(kernel).run is Heuristics.run:
+    while _runs_as(kernel, Heuristics):
         rules.append(kernel)
         kernel = kernel.fn
-    return rules, kernel if isinstance(kernel, JITFunction) and type(kernel).run is JITFunction.run else None
+    return rules, kernel if _runs_as(kernel, JITFunction) else None
 
 
 class Tuning:

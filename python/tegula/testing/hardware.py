@@ -2,9 +2,12 @@
 
 from typing import Any
 
-# Dense operations in a cycle on one multiprocessor's tensor cores, with 16-bit operands, by compute capability.
-_TENSOR_CORE_OPERATIONS = {(8, 0): 2048, (9, 0): 4096, (10, 0): 8192, (10, 3): 8192}
-_OTHER_TENSOR_CORES = 1024
+_TENSOR_CORE_OPERATIONS = {80: 2048, 90: 4096, 100: 8192, 103: 8192}
+
+
+def operations_per_clock(capability: int) -> tuple[int, int]:
+    """Of one multiprocessor: dense ones on its tensor cores with 16-bit operands, and those of f32 outside them."""
+    return _TENSOR_CORE_OPERATIONS.get(capability, 1024), 128 if capability <= 80 else 256
 
 
 def nvsmi(attrs: list[str]) -> list[int]:
@@ -34,12 +37,12 @@ def get_dram_gbps(device: Any = None) -> float:
 def get_max_tensorcore_tflops(dtype: Any, clock_rate: float, device: Any = None) -> float:
     """For dense products, with the clock in kHz."""
     gpu = _properties(device)
-    operations = _TENSOR_CORE_OPERATIONS.get((gpu.major, gpu.minor), _OTHER_TENSOR_CORES) * 16 / _bits(dtype)
+    operations = operations_per_clock(10 * gpu.major + gpu.minor)[0] * 16 / _bits(dtype)
     return float(gpu.multi_processor_count * operations * clock_rate / 1e9)
 
 
 def get_max_simd_tflops(dtype: Any, clock_rate: float, device: Any = None) -> float:
     """For fused multiply-adds of 16 or 32 bits, with the clock in kHz."""
     gpu = _properties(device)
-    lanes = 64 if (gpu.major, gpu.minor) <= (8, 0) else 128
-    return float(gpu.multi_processor_count * 2 * lanes * 32 / _bits(dtype) * clock_rate / 1e9)
+    operations = operations_per_clock(10 * gpu.major + gpu.minor)[1] * 32 / _bits(dtype)
+    return float(gpu.multi_processor_count * operations * clock_rate / 1e9)

@@ -4,6 +4,8 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tegula import figures
+
 Row = tuple[list[Any], list[tuple[Any, Any, Any]]]  # the values of x, and each line's middle, low and high
 
 
@@ -70,11 +72,6 @@ def _texts(table: list[list[Any]], precision: int) -> list[list[str]]:
     return [[f"{cell:.{precision}f}" if isinstance(cell, float) else str(cell) for cell in row] for row in table]
 
 
-def _print(name: str, cells: list[list[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*cells)]
-    print(f"{name}:", *("  ".join(map(str.rjust, row, widths)) for row in cells), sep="\n")
-
-
 def _plot(bench: Benchmark, rows: list[Row], show: bool, file: str) -> None:
     try:
         from matplotlib import pyplot
@@ -105,13 +102,13 @@ def _plot(bench: Benchmark, rows: list[Row], show: bool, file: str) -> None:
 
 def _save(folder: str, tables: dict[str, list[list[str]]]) -> None:
     import csv
-    import html
+    from urllib.parse import quote
 
     for name, cells in tables.items():
         with open(os.path.join(folder, f"{name}.csv"), "w", newline="") as file:
             csv.writer(file).writerows(cells)
     with open(os.path.join(folder, "results.html"), "w") as file:
-        file.writelines(f'<img src="{html.escape(name)}.png">\n' for name in tables)
+        file.writelines(f'<img src="{quote(name)}.png">\n' for name in tables)
 
 
 class Mark:
@@ -140,7 +137,7 @@ class Mark:
             rows = _measure(self.fn, bench, kwargs)
             tables.append(_table(bench, rows, diff_col))
             if print_data:
-                _print(bench.plot_name, _texts(tables[-1], save_precision))
+                print(f"{bench.plot_name}:", figures.table(_texts(tables[-1], save_precision), left=0), sep="\n")
             if folder:
                 saved[bench.plot_name] = _texts(tables[-1], save_precision)
                 _save(folder, saved)

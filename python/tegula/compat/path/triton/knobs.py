@@ -1,42 +1,93 @@
-"""The settings as attributes. Assigning one sets its environment variable."""
+"""The settings as attributes. Assigning one sets its environment variable, or warns that Tegula has no such setting."""
 
+import contextlib
 import os
+import warnings
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tegula import _core
-from tegula.runtime.options import flag
+from tegula.runtime import hooks
+from tegula.runtime.hooks import HookChain as HookChain
+from tegula.settings import flag
 
 
 class _Setting:
-    def __init__(self, name: str, default: bool | None = None) -> None:
-        """It is a flag if it has a default, and else a text."""
-        self.name, self.default = name, default
+    def __init__(self, name: str, read: Callable[[], Any] | None = None) -> None:
+        self.variables = (f"TEGULA_{name}", f"TRITON_{name}")
+        self._read = read or (lambda: _core.setting(name) or None)
 
     def __get__(self, group: Any, owner: type | None = None) -> Any:
-        return _core.setting(self.name) or None if self.default is None else flag(self.name, self.default)
+        return self._read()
 
     def __set__(self, group: Any, value: Any) -> None:
-        os.environ.pop(f"TEGULA_{self.name}", None)
-        os.environ[f"TRITON_{self.name}"] = "" if value is None else str(value if self.default is None else int(value))
+        text = None if value is None else str(int(value) if isinstance(value, bool) else value)
+        _assign(dict(zip(self.variables, (None, text))))
 
 
-def _group(**members: Any) -> Any:
-    return type("Knobs", (), members)()
+def _assign(variables: dict[str, str | None]) -> None:
+    for name, text in variables.items():
+        if text is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = text
 
 
-autotuning = _group(cache=_Setting("CACHE_AUTOTUNING", False), print=_Setting("PRINT_AUTOTUNING", False))
-cache = _group(dir=_Setting("CACHE_DIR"), dump_dir=_Setting("DUMP_DIR"))
-compilation = _group(
-    allow_non_constexpr_globals=_Setting("ALLOW_NON_CONSTEXPR_GLOBALS", False),
-    always_compile=_Setting("ALWAYS_COMPILE", False),
-    dump_ir=_Setting("KERNEL_DUMP", False),
+def _flag(name: str, default: bool = False) -> _Setting:
+    return _Setting(name, lambda: flag(name, default))
+
+
+class _Group:
+    def __setattr__(self, name: str, value: Any) -> None:
+        if value and not hasattr(vars(type(self)).get(name), "__set__"):
+            message = f"triton.knobs.{type(self).__name__}.{name} has no effect, since `triton` is Tegula"
+            warnings.warn(message, stacklevel=2)
+        super().__setattr__(name, value)
+
+    @contextlib.contextmanager
+    def scope(self) -> Iterator[None]:
+        """Undoes what is assigned within the `with`."""
+        members = vars(type(self))
+        settings = [each for each in members.values() if isinstance(each, _Setting)]
+        variables = {name: os.environ.get(name) for each in settings for name in each.variables}
+        own = dict(vars(self))
+        properties = {name: getattr(self, name) for name, each in members.items() if isinstance(each, property)}
+        try:
+            yield
+        finally:
+            _assign(variables)
+            vars(self).clear()
+            vars(self).update(own)
+            for name, value in properties.items():
+                setattr(self, name, value)
+
+
+def _group(name: str, **members: Any) -> Any:
+    return type(name, (_Group,), members)()
+
+
+autotuning = _group("autotuning", cache=_flag("CACHE_AUTOTUNING", True), print=_flag("PRINT_AUTOTUNING"))
+cache = _group(
+    "cache",
+    dir=_Setting("CACHE_DIR", _core.cache_folder),
+    dump_dir=_Setting("DUMP_DIR"),
+    override_dir=_Setting("OVERRIDE_DIR"),
 )
-language = _group(default_fp_fusion=_Setting("DEFAULT_FP_FUSION", True), fp32_default=_Setting("F32_DEFAULT"))
-nvidia = _group(libdevice_path=None)
+compilation = _group(
+    "compilation",
+    allow_non_constexpr_globals=_flag("ALLOW_NON_CONSTEXPR_GLOBALS"),
+    always_compile=_flag("ALWAYS_COMPILE"),
+    dump_ir=_flag("KERNEL_DUMP"),
+    listener=None,
+)
+language = _group("language", default_fp_fusion=_flag("DEFAULT_FP_FUSION", True), fp32_default=_Setting("F32_DEFAULT"))
+nvidia = _group("nvidia", libdevice_path=None)
 runtime = _group(
-    debug=_Setting("DEBUG", False),
-    interpret=_Setting("INTERPRET", False),
+    "runtime",
+    debug=_flag("DEBUG"),
+    interpret=_flag("INTERPRET"),
+    jit_cache_hook=None,
     jit_post_compile_hook=None,
-    launch_enter_hook=None,
-    launch_exit_hook=None,
+    launch_enter_hook=hooks.attribute("on_enter"),
+    launch_exit_hook=hooks.attribute("on_exit"),
 )
