@@ -1,5 +1,6 @@
 """autotune, heuristics and do_bench."""
 
+import array
 import json
 import sys
 import time
@@ -183,6 +184,33 @@ def test_outputs_are_put_back_unasked(device, wrap):
     kernel[(1,)]((x, x[:]), TensorDescriptor.from_tensor(sums, [4]), count, log)
     block = kernel.best_config.kwargs["BLOCK"]
     assert (x == 1).all() and sums.sum() == block and count == 1 and log.nonzero()[0].tolist() == [block // 32]
+
+
+class Exported:
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+def test_host_arrays_that_cannot_copy_themselves_are_put_back():
+    x, total = np.ones(20, np.float32), array.array("f", [0])
+    kernel = tegula.autotune([Config({"BLOCK": 32}), Config({"BLOCK": 64})], [], rep=1)(double_and_total)
+    kernel[(1,)](Exported(x), total, 20)
+    assert (x == 2).all() and total[0] == 20
+
+
+@pytest.mark.parametrize(
+    "mistake, message",
+    [
+        (lambda: tegula.autotune([], [])(check), "put @tegula.jit below it"),
+        (lambda: tegula.heuristics({})(check), "put @tegula.jit below it"),
+        (lambda: tegula.jit(tegula.heuristics({})(double_and_total)), "below the other decorators"),
+        (lambda: tegula.autotune([{"BLOCK": 16}], [])(double_and_total), "write tegula.Config"),
+        (lambda: double_and_total(), "to launch it, give a grid"),
+    ],
+)
+def test_a_first_mistake_says_what_to_write(mistake, message):
+    with pytest.raises(tegula.TegulaError, match=message):
+        mistake()
 
 
 def test_tensors_are_put_back_behind_autograds_back():

@@ -1,5 +1,6 @@
 """Grids, devices, options, and what a wrong launch is told."""
 
+import copy
 import gc
 import pickle
 import threading
@@ -177,6 +178,12 @@ def test_launches_keep_neither_arrays_nor_kernels_alive():
     del kernel, out
     gc.collect()
     assert [reference() for reference in references] == [None, None]
+
+
+def test_a_copy_of_a_kernel_can_be_launched():
+    out = counter()
+    copy.deepcopy(count)[(2,)](out, 3)
+    assert out[0] == 6
 
 
 def test_errors_cross_processes():

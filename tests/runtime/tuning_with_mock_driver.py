@@ -63,6 +63,17 @@ def test_nothing_is_timed_or_decided_while_a_graph_is_captured(driver, monkeypat
     assert kernel.best_config.kwargs == {"BLOCK": 64}
 
 
+def test_an_update_that_cannot_be_undone_is_made_known(driver):
+    @tegula.autotune([Config({"STEP": step}) for step in (1, 2)], [], rep=0, warmup=0)
+    @tegula.jit
+    def count(X, STEP: tl.constexpr):
+        tl.atomic_add(X, STEP)
+
+    driver.arity = 1
+    with pytest.warns(UserWarning, match="update a OnGpu, which it cannot put back"):
+        count[(1,)](OnGpu())
+
+
 def test_host_arrays_are_timed_on_copies(driver):
     take_time(driver, {16: 100, 1: 300})
     x, (kernel, launch) = np.zeros(64, np.float32), tuned([64, 4])

@@ -20,10 +20,10 @@ class _Active(_thread._local):
 active = _Active()
 
 
-def current(name: str = "a function of `tl`") -> Interpreter:
+def current(name: str = "a function of `tl`", advice: str = "") -> Interpreter:
     interpreter = active.interpreter
     if interpreter is None:
-        raise CompilationError(f"error: {name} can only be called inside a kernel")
+        raise CompilationError(f"error: {name} can only be called inside a kernel" + (advice and f"\nhelp: {advice}"))
     return interpreter
 
 

@@ -163,7 +163,8 @@ class DeviceFunction:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         from tegula.frontend.context import current
 
-        return current(self.__name__).inline(self, args, kwargs)
+        advice = "" if self.is_library else f"to launch it, give a grid: {self.__name__}[(programs,)](...)"
+        return current(self.__name__, advice).inline(self, args, kwargs)
 
 
 class ConstexprFunction:

@@ -75,6 +75,8 @@ class Autotuner(KernelInterface):
     ) -> None:
         self.fn, self.arg_names, self.keys = fn, arg_names, key
         self.configs = list(configs) or [Config({})]
+        if any(isinstance(config, dict) for config in self.configs):
+            raise launch_error("autotune takes a list of Config, not of dict", "write tegula.Config({...})")
         self.cache: dict[tuple[Any, ...], Config] = {}
         self.best_config: Config | None = None
         self.configs_timings: dict[Config, list[float]] = {}  # of the latest search, in milliseconds
@@ -176,6 +178,12 @@ class Autotuner(KernelInterface):
         return [self.fn.warmup(*args, **kwargs, **config.all_kwargs()) for config in self._candidates(args, kwargs)]
 
 
+def _names_of(kernel: KernelInterface, decorator: str) -> list[str]:
+    if not hasattr(kernel, "arg_names"):
+        raise launch_error(f"{decorator} takes a kernel, not a {type(kernel).__name__}", "put @tegula.jit below it")
+    return kernel.arg_names
+
+
 def autotune(
     configs: list[Config],
     key: list[str],
@@ -202,7 +210,17 @@ def autotune(
 
     def decorate(fn: KernelInterface) -> Autotuner:
         return Autotuner(
-            *(fn, fn.arg_names, configs, key, reset_to_zero, restore_value, pre_hook, post_hook, prune_configs_by),
+            *(
+                fn,
+                _names_of(fn, "autotune"),
+                configs,
+                key,
+                reset_to_zero,
+                restore_value,
+                pre_hook,
+                post_hook,
+                prune_configs_by,
+            ),
             *(warmup, rep, use_cuda_graph, do_bench, cache_results),
         )
 
@@ -230,4 +248,4 @@ class Heuristics(KernelInterface):
 
 def heuristics(values: dict[str, Callable[[Named], Any]]) -> Callable[[KernelInterface], Heuristics]:
     """Sets each keyword to what its function makes of the arguments by name, earlier keywords included."""
-    return lambda fn: Heuristics(fn, fn.arg_names, values)
+    return lambda fn: Heuristics(fn, _names_of(fn, "heuristics"), values)

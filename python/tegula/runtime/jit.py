@@ -114,7 +114,8 @@ class JITFunction(DeviceFunction, KernelInterface):
         launch_metadata: Callable[..., Any] | None = None,
     ) -> None:
         if not hasattr(fn, "__code__"):
-            raise launch_error(f"jit takes a Python function, not a {type(fn).__name__}")
+            advice = "put @tegula.jit below the other decorators" * isinstance(fn, KernelInterface)
+            raise launch_error(f"jit takes a Python function, not {fn!r}", advice)
         super().__init__(fn)
         hide_from_dynamo()
         self.version, self.debug, self.noinline = version, debug, noinline
@@ -244,6 +245,11 @@ class JITFunction(DeviceFunction, KernelInterface):
         # The copy has no Python function left to work these out from.
         state |= {"cache_key": self.cache_key, "params": self.params}
         return state | {"_repr": None, "launch_metadata": None, "pre_run_hooks": ()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if state["fn"] is not None:
+            self.source.fn = self.fn
 
     def __repr__(self) -> str:
         return f"JITFunction({self.__module__}:{self.__qualname__})"

@@ -118,7 +118,7 @@ class Tuning:
         named = {**dict(zip(tuner.arg_names, self._args)), **self._kwargs}
         is_restored = not (tuner.user_defined_pre_hook or tuner.user_defined_post_hook)
         unsaved = [value for name, value in named.items() if not (is_restored and name in tuner.restore_value)]
-        with Outputs(unsaved, accesses) as outputs:
+        with Outputs(unsaved, accesses, warns=is_restored) as outputs:
             if self._uses_stopwatch:
                 on_sim = launches[indices[0]].device.startswith("sim")  # whose speed says little of a GPU's
                 times = self._by_stopwatch(indices, outputs, on_sim, progress)
