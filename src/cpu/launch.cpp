@@ -3,13 +3,13 @@
 #include <sched.h>
 
 #include <algorithm>
-#include <cfenv>
 #include <cstdio>
 #include <cstring>
 #include <system_error>
 #include <utility>
 
 #include "cpu/frame.h"
+#include "support/float_environment.h"
 
 namespace tegula::cpu {
 namespace {
@@ -29,19 +29,6 @@ int coreCount() {
 #endif
   return int(std::thread::hardware_concurrency());
 }
-
-// Other libraries may have told this thread to flush subnormals or to round another way.
-class DefaultFloatEnvironment {
- public:
-  DefaultFloatEnvironment() {
-    std::fegetenv(&saved_);
-    std::fesetenv(FE_DFL_ENV);
-  }
-  ~DefaultFloatEnvironment() { std::fesetenv(&saved_); }
-
- private:
-  std::fenv_t saved_{};
-};
 
 }  // namespace
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ir/scalar.h"
+#include "support/float_environment.h"
 #include "support/simd.h"
 
 #ifdef TEGULA_AVX2
@@ -365,6 +366,7 @@ std::optional<uint64_t> evaluate(const Op& op, std::span<const uint64_t> operand
 
   const void* operands[ArrayKernel::kMaxOperands] = {};
   for (size_t i = 0; i < operandBits.size(); ++i) operands[i] = &operandBits[i];
+  const DefaultFloatEnvironment environment;
   uint64_t result = 0;
   kernel(&result, operands, 1);
   return result;

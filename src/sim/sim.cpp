@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "sim/machine.h"
+#include "support/float_environment.h"
 
 namespace tegula::sim {
 namespace {
@@ -164,6 +165,7 @@ Counters Module::run(const Launch& launch, std::span<const HostStorage> memory, 
   placeParameters(device);
   placeVariables(device);
   device.tallies.resize(program_->code.size());
+  const DefaultFloatEnvironment environment;
   runGrid(device);
   return sumByLine(device);
 }

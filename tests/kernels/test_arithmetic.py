@@ -301,3 +301,20 @@ def test_each_program_knows_its_place(grid):
     out = blank((*grid, 6), i32)
     grid_position[grid](out)
     check(out, np.array([position + grid for position in np.ndindex(grid)]).reshape(out.shape))
+
+
+@tegula.jit
+def underflows(X, Out):
+    tl.store(Out, tl.full((), 2.0**-100, tl.float32) * 2.0**-40)
+    tl.store(Out + 1, tl.load(X) + tl.load(X))
+
+
+def test_subnormals_survive_a_host_that_flushes_them():
+    torch = pytest.importorskip("torch")
+    x, out = f32([2.0**-140]), blank(2, f32)
+    torch.set_flush_denormal(True)
+    try:
+        underflows[(1,)](x, out)
+    finally:
+        torch.set_flush_denormal(False)
+    check(out, [2.0**-140, 2.0**-139])
