@@ -15,13 +15,16 @@ Shape stridesOf(const Shape& shape) {
   return strides;
 }
 
-// Fills the result by walking the operand with the given stride on each of the result's axes.
-Step planWalk(Planner& planner, const Op& op, const Shape& fromStrides) {
-  const Shape& shape = op.type().shape;
-  const Shape toStrides = stridesOf(shape);
+// Fills a tile by walking another with the given stride on each of the tile's axes.
+StridedCopy walkOver(const Type& tile, const Shape& fromStrides) {
+  const Shape toStrides = stridesOf(tile.shape);
   std::vector<StridedCopy::Axis> axes;
-  for (size_t i = 0; i < shape.size(); ++i) axes.push_back({shape[i], toStrides[i], fromStrides[i]});
-  return [copy = StridedCopy(axes, op.type().elementBytes()), from = planner.use(op.operand(0)),
+  for (size_t i = 0; i < tile.shape.size(); ++i) axes.push_back({tile.shape[i], toStrides[i], fromStrides[i]});
+  return {axes, tile.elementBytes()};
+}
+
+Step planWalk(Planner& planner, const Op& op, const Shape& fromStrides) {
+  return [copy = walkOver(op.type(), fromStrides), from = planner.use(op.operand(0)),
           to = planner.define(op.result())](Frame& frame) { copy(frame.at(to), frame.at(from)); };
 }
 
@@ -119,11 +122,17 @@ Step planGather(Planner& planner, const Op& op) {
   const AroundAxis to(op.type().shape, axis);
   const int64_t extent = op.operand(0)->type.shape[axis];
   const ArrayKernel widen = castKernel(op.operand(1)->type.dtype, DType::U64);
-  const Buffer source = planner.use(op.operand(0)), index = planner.use(op.operand(1));
+  const Buffer whole = planner.use(op.operand(0)), index = planner.use(op.operand(1));
+  // Along the other axes, the index may cover only the source's first elements.
+  Type covered = op.type();
+  covered.shape[axis] = extent;
+  const Buffer source = covered == op.operand(0)->type ? whole : planner.scratch(bytesOf(covered));
+  const StridedCopy crop = walkOver(covered, stridesOf(op.operand(0)->type.shape));
   const Buffer wideIndex = planner.scratch(count * sizeof(uint64_t)), result = planner.define(op.result());
 
   return withUnsigned(op.type().elementBytes(), [&]<class T>(T) -> Step {
     return [=](Frame& frame) {
+      if (source != whole) crop(frame.at(source), frame.at(whole));
       const void* narrowIndex = frame.at(index);
       widen(frame.at(wideIndex), &narrowIndex, count);
       const uint64_t* row = frame.at<uint64_t>(wideIndex);

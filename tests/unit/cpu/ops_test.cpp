@@ -153,5 +153,22 @@ TEST(Ops, OtherFunctionsAndInlinePtxNeedTheSimulator) {
   }
 }
 
+TEST(Ops, AGathersIndexMayBeSmallerThanItsSource) {
+  std::vector<int32_t> x = counting(12), index{2, 0, 1, 1}, out(4);
+  Call(format(R"(func @f(%x: *i32, %index: *i32, %out: *i32) { $0 $1 $2
+         %source = load %p : tile<3x4 x i32>
+         %rows = load %q : tile<2x2 x i32>
+         %picked = gather %source, %rows axis=0 : tile<2x2 x i32>
+         store %r, %picked
+         yield
+       })",
+              pointers("p", "x", 12, "3x4"), pointers("q", "index", 4, "2x2"), pointers("r", "out", 4, "2x2")))
+      .array("x", x)
+      .array("index", index)
+      .array("out", out)
+      .run();
+  EXPECT_EQ(out, (std::vector<int32_t>{9, 2, 5, 6}));
+}
+
 }  // namespace
 }  // namespace tegula::cpu
