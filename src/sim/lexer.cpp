@@ -124,9 +124,11 @@ void Lexer::skipLine(int line) {
   while (!at(Token::Kind::End) && token_.line == line) next();
 }
 
+void Lexer::fail(std::string_view message) const { failToRead(token_.line, message); }
+
 void Lexer::failExpecting(std::string_view what) const {
   const std::string found = at(Token::Kind::End) ? "the end of the text" : format("`$0`", token_.text);
-  failToRead(token_.line, format("expected $0, not $1", what, found));
+  fail(format("expected $0, not $1", what, found));
 }
 
 }  // namespace tegula::sim

@@ -31,6 +31,8 @@ class Lexer {
   int count();  // an integer small enough to be a size or an index
   void skipLine(int line);
 
+  // At the line of the next token.
+  [[noreturn]] void fail(std::string_view message) const;
   [[noreturn]] void failExpecting(std::string_view what) const;
 
  private:

@@ -1,24 +1,16 @@
-// Reads a PTX module: its directives, variables, functions and statements.
+// Reads a PTX module: its directives, functions and statements.
 #include <algorithm>
 #include <charconv>
-#include <cstring>
 #include <map>
 
 #include "sim/capabilities.h"
+#include "sim/declarations.h"
 #include "sim/instructions/calls.h"
+#include "sim/locations.h"
 #include "sim/scopes.h"
 
 namespace tegula::sim {
 namespace {
-
-constexpr int kMostFiles = 1 << 16;
-constexpr int64_t kMostVariableBytes = 1 << 28, kMostLocalBytes = 512 << 10;
-
-// What stands between a state space and the names: `.align 8 .b8`.
-struct Declarator {
-  Type type;
-  int64_t alignment = 1, elementBytes = 0;
-};
 
 struct Function {
   std::vector<Slot> parameters, results;
@@ -27,16 +19,15 @@ struct Function {
   std::vector<int> calls;
 };
 
-int64_t allocate(int64_t& used, int64_t bytes, int64_t alignment) {
-  const int64_t offset = alignUp(used, alignment);
-  used = offset + bytes;
-  return offset;
-}
-
 class Parser {
  public:
   explicit Parser(Program& program)
-      : program_(program), lexer_(program.text), scopes_(program, lexer_), constants_(program) {}
+      : program_(program),
+        lexer_(program.text),
+        scopes_(program, lexer_),
+        constants_(program),
+        declarations_(program, lexer_, scopes_),
+        locations_(program, lexer_) {}
 
   void parseModule() {
     while (!lexer_.at(Token::Kind::End)) {
@@ -55,35 +46,19 @@ class Parser {
     for (auto& [name, function] : functions_) link(name, function);
   }
 
-  // For when parsing has failed. It may not have reached the `.file` directives, which mostly come last.
-  SourceLoc sourceOfFailure(int ptxLine) {
-    const auto after = locationFrom_.upper_bound(ptxLine);
-    if (after == locationFrom_.begin() || lexer_.at(Token::Kind::End)) return nullptr;
-    const std::string_view text = program_.text;
-    for (size_t at = text.find(".file"); at != text.npos; at = text.find(".file", at + 1)) {
-      try {
-        lexer_ = Lexer(text.substr(at, text.find('\n', at) - at));
-        parseDirective();
-      } catch (const Unreadable&) {
-        continue;  // it was no directive, but part of a comment or a string
-      }
-    }
-    return program_.sourceOf(std::prev(after)->second);
-  }
+  SourceLoc sourceOfFailure(int ptxLine) { return locations_.sourceOfFailure(ptxLine); }
 
  private:
-  [[noreturn]] void fail(std::string_view message) const { failToRead(lexer_.peek().line, message); }
-
   void parseDirective(bool external = false) {
     if (!lexer_.at(Token::Kind::Dotted)) lexer_.failExpecting("a directive");
     const Token token = lexer_.next();
     const std::string_view directive = token.text;
     if (directive == ".loc") {
-      parseLocation(token.line);
+      locations_.parseLocation(token.line);
     } else if (directive == ".reg") {
-      parseRegisters();
+      declarations_.parseRegisters();
     } else if (directive == ".file") {
-      parseFile(token.line);
+      locations_.parseFile(token.line);
     } else if (directive == ".version") {
       lexer_.next();
     } else if (directive == ".target") {
@@ -94,10 +69,7 @@ class Parser {
       while (lexer_.next().text != (directive == ".pragma" ? ";" : "}")) continue;
     } else if (directive == ".global" || directive == ".const" || directive == ".shared" || directive == ".local" ||
                directive == ".param") {
-      const Declarator declarator = parseDeclarator();
-      do parseVariable(directive, declarator, external);
-      while (lexer_.accept(","));
-      lexer_.expect(";");
+      declarations_.parseVariables(directive, external);
     } else {
       failToRead(token.line, format("the simulator does not know the directive `$0`", directive));
     }
@@ -108,142 +80,6 @@ class Parser {
       const std::string_view name = lexer_.name();
       if (name.starts_with("sm_")) std::from_chars(name.data() + 3, name.data() + name.size(), program_.capability);
     } while (lexer_.accept(","));
-  }
-
-  void parseFile(int line) {
-    const int index = lexer_.count();
-    if (index >= kMostFiles) fail("there are too many files");
-    if (index >= program_.files.size()) program_.files.resize(index + 1);
-    program_.files[index] = lexer_.string();
-    lexer_.skipLine(line);
-  }
-
-  void parseLocation(int line) {
-    const auto parsePlace = [&] { return std::array{lexer_.count(), lexer_.count(), lexer_.count()}; };
-    const auto add = [&](std::array<int, 3> place, int caller) {
-      program_.locations.push_back({place[0], place[1], place[2], caller});
-      return latestAt_[place] = int(program_.locations.size() - 1);
-    };
-    const std::array place = parsePlace();
-    int caller = -1;
-    while (lexer_.peek().line == line && lexer_.accept(",")) {
-      if (lexer_.accept("inlined_at")) {
-        const std::array call = parsePlace();
-        caller = latestAt_.contains(call) ? latestAt_[call] : add(call, -1);
-      } else {
-        while (lexer_.peek().line == line && !lexer_.at(",")) lexer_.next();
-      }
-    }
-    location_ = locationFrom_[line] = add(place, caller);
-  }
-
-  Declarator parseDeclarator() {
-    Declarator declarator;
-    int length = 1;
-    bool pointer = false;  // then a space and an alignment speak of what it points to
-    while (lexer_.at(Token::Kind::Dotted)) {
-      const std::string_view word = lexer_.next().text;
-      if (const std::optional<Type> type = typeNamed(word.substr(1))) {
-        declarator.type = *type;
-        declarator.elementBytes = std::max(type->bytes(), 1);
-      } else if (word == ".align") {
-        const int alignment = lexer_.count();
-        if (!isPowerOfTwo(alignment) || alignment > 4096) fail("an alignment must be a power of two up to 4096");
-        if (!pointer) declarator.alignment = alignment;
-      } else if (word == ".v2" || word == ".v4") {
-        length = word[2] - '0';
-      } else if (word == ".ptr") {
-        pointer = true;
-      } else if (!pointer) {
-        fail(format("the simulator does not know `$0` in a declaration", word));
-      }
-    }
-    if (declarator.elementBytes == 0) lexer_.failExpecting("a type");
-    declarator.elementBytes *= length;
-    declarator.alignment = std::max(declarator.alignment, declarator.elementBytes);
-    return declarator;
-  }
-
-  // The size in bytes of what was just named; 0 for `[]`.
-  int64_t parseExtents(const Declarator& declarator) {
-    int64_t bytes = declarator.elementBytes;
-    while (lexer_.accept("[")) {
-      bytes *= lexer_.at("]") ? 0 : lexer_.count();
-      if (bytes > kMostVariableBytes) fail("this variable is too large");
-      lexer_.expect("]");
-    }
-    return bytes;
-  }
-
-  void parseRegisters() {
-    const Declarator declarator = parseDeclarator();
-    const int bits = declarator.type.bits * declarator.type.count;
-    if (declarator.elementBytes > ceilDiv(bits, 8)) fail("the simulator has no vector registers");
-    do {
-      const std::string_view name = lexer_.name();
-      if (lexer_.accept("<")) {
-        scopes_.declareRegisters(name, lexer_.count(), bits);
-        lexer_.expect(">");
-      } else {
-        scopes_.declare(name, {.bits = bits});
-      }
-    } while (lexer_.accept(","));
-    lexer_.expect(";");
-  }
-
-  int64_t allocateLocal(int64_t bytes, int64_t alignment) {
-    const int64_t offset = allocate(program_.localBytes, bytes, alignment);
-    if (program_.localBytes > kMostLocalBytes) fail("a thread has at most 512 KiB of local memory");
-    return offset;
-  }
-
-  void parseVariable(std::string_view space, const Declarator& declarator, bool external) {
-    const std::string_view name = lexer_.name();
-    Symbol symbol{.kind = Symbol::Kind::Addressed, .bytes = parseExtents(declarator)};
-    if (space == ".local" || space == ".param") {
-      symbol.kind = Symbol::Kind::Local;
-      symbol.offset = allocateLocal(symbol.bytes, declarator.alignment);
-    } else if (space == ".shared" && external) {
-      symbol.base = Preset::Kind::DynamicShared;
-      program_.dynamicSharedAlignment = std::max(program_.dynamicSharedAlignment, declarator.alignment);
-    } else if (space == ".shared") {
-      symbol.base = Preset::Kind::StaticShared;
-      symbol.offset = allocate(program_.staticSharedBytes, symbol.bytes, declarator.alignment);
-    } else {
-      if (external) fail(format("`$0` is defined in another module", name));
-      symbol.offset = alignUp(int64_t(program_.variables.size()), declarator.alignment);
-      program_.variables.resize(symbol.offset);
-      if (lexer_.accept("=")) parseInitializer(declarator.type);
-      const int64_t given = int64_t(program_.variables.size()) - symbol.offset;
-      if (symbol.bytes != 0 && given > symbol.bytes) fail(format("`$0` has too many initial values", name));
-      program_.variables.resize(symbol.offset + std::max(symbol.bytes, given));
-    }
-    scopes_.declare(name, symbol);
-  }
-
-  // Appends the values to the module's variables.
-  void parseInitializer(Type type) {
-    if (type.bytes() == 0) fail("a predicate has no initial value");
-    int depth = 0;
-    do {
-      while (lexer_.accept("{")) ++depth;
-      const auto at = int64_t(program_.variables.size());
-      program_.variables.resize(at + type.bytes());
-      if (lexer_.at(Token::Kind::Name)) {
-        const bool generic = lexer_.accept("generic") && lexer_.accept("(");
-        const Symbol target = scopes_.parseSymbol();
-        if (generic) lexer_.expect(")");
-        if (target.kind != Symbol::Kind::Addressed || target.base != Preset::Kind::Variables || type.bits != 64) {
-          fail("an initial address must be a global variable's, in 64 bits");
-        }
-        program_.relocations.push_back({at, target.offset + (lexer_.accept("+") ? lexer_.count() : 0)});
-      } else {
-        const uint64_t bits = immediateBits(scopes_.parseNumber(), type);
-        std::memcpy(program_.variables.data() + at, &bits, type.bytes());
-      }
-      while (depth > 0 && lexer_.accept("}")) --depth;
-    } while (depth > 0 && lexer_.accept(","));
-    if (depth > 0) lexer_.failExpecting("`}`");
   }
 
   // Calls `parseItem` for each item of `(a, b)`, where there is such a list.
@@ -261,10 +97,11 @@ class Parser {
     int64_t used = 0;
     parseParenthesized([&] {
       lexer_.expect(".param");
-      const Declarator declarator = parseDeclarator();
+      const Declarator declarator = declarations_.parseDeclarator();
       const std::string_view name = lexer_.name();
-      const int64_t bytes = parseExtents(declarator), offset = allocate(used, bytes, declarator.alignment);
-      if (used >= 1 << 15) fail("an entry's parameters must take less than 32 KiB");
+      const int64_t bytes = declarations_.parseExtents(declarator),
+                    offset = allocate(used, bytes, declarator.alignment);
+      if (used >= 1 << 15) lexer_.fail("an entry's parameters must take less than 32 KiB");
       scopes_.declare(name, {.kind = Symbol::Kind::Addressed, .base = Preset::Kind::Parameters, .offset = offset});
       entry.parameters.push_back({int(offset), int(bytes)});
     });
@@ -279,7 +116,7 @@ class Parser {
       Grid grid = {1, 1, 1};
       for (int axis = 0; axis == 0 || (axis < 3 && lexer_.accept(",")); ++axis) {
         grid[axis] = lexer_.count();
-        if (grid[axis] == 0 || grid[axis] > kMaxThreadsPerBlock) fail("a size here must be from 1 to 1024");
+        if (grid[axis] == 0 || grid[axis] > kMaxThreadsPerBlock) lexer_.fail("a size here must be from 1 to 1024");
       }
       return grid;
     };
@@ -313,8 +150,8 @@ class Parser {
       parseParenthesized([&] {
         const bool inRegister = lexer_.accept(".reg");
         if (!inRegister) lexer_.expect(".param");
-        const Declarator declarator = parseDeclarator();
-        formals.push_back({lexer_.name(), inRegister, parseExtents(declarator), declarator.alignment});
+        const Declarator declarator = declarations_.parseDeclarator();
+        formals.push_back({lexer_.name(), inRegister, declarations_.parseExtents(declarator), declarator.alignment});
       });
       return formals;
     };
@@ -323,7 +160,7 @@ class Parser {
         const auto& [name, inRegister, bytes, alignment] = formals[i];
         const int64_t registerBytes = std::min<int64_t>(bytes, 8);
         if (i == slots.size() && inRegister) slots.push_back({scopes_.newRegister(name), 0, registerBytes});
-        if (i == slots.size()) slots.push_back({kSink, allocateLocal(bytes, alignment), bytes});
+        if (i == slots.size()) slots.push_back({kSink, declarations_.allocateLocal(bytes, alignment), bytes});
         const Symbol::Kind kind = slots[i].reg != kSink ? Symbol::Kind::Register : Symbol::Kind::Local;
         scopes_.declare(name, {kind, slots[i].reg, int(registerBytes * 8), {}, slots[i].offset, slots[i].bytes});
       }
@@ -352,14 +189,14 @@ class Parser {
 
   // Closes the scope that the parameters were declared in.
   void parseBody(Reg link) {
-    location_ = -1;
+    locations_.forget();
     link_ = link;
     lexer_.expect("{");
     while (scopes_.depth() > 0) {
       if (lexer_.accept("{")) {
         scopes_.open();
       } else if (lexer_.at("}")) {
-        current_ = {.location = location_, .ptxLine = lexer_.peek().line, .text = lexer_.next().text};
+        current_ = {.location = locations_.current(), .ptxLine = lexer_.peek().line, .text = lexer_.next().text};
         scopes_.close();
       } else if (lexer_.at(Token::Kind::Dotted)) {
         parseDirective();
@@ -368,16 +205,16 @@ class Parser {
       }
     }
     addReturn();
-    locationFrom_[current_.ptxLine + 1] = -1;
+    locations_.endAfter(current_.ptxLine);
   }
 
   void parseStatement() {
     const Token first = lexer_.peek();
-    current_ = {.location = location_, .ptxLine = first.line};
+    current_ = {.location = locations_.current(), .ptxLine = first.line};
     if (lexer_.accept("@")) {
       current_.guardNegated = lexer_.accept("!");
       const Symbol guard = scopes_.parseSymbol();
-      if (guard.bits != 1) fail("a guard must be a predicate");
+      if (guard.bits != 1) lexer_.fail("a guard must be a predicate");
       current_.guard = guard.reg;
     }
     const std::string_view opcode = lexer_.name();
@@ -405,7 +242,7 @@ class Parser {
   void checkTargetHas(const std::string& mnemonic) {
     if (program_.capability >= kFirstWithEveryInstruction) return;
     if (const int least = leastCapability(mnemonic); least > program_.capability)
-      fail(format("`$0` needs sm_$1, but the PTX is for sm_$2", mnemonic, least, program_.capability));
+      lexer_.fail(format("`$0` needs sm_$1, but the PTX is for sm_$2", mnemonic, least, program_.capability));
   }
 
   void parseCall() {
@@ -414,7 +251,7 @@ class Parser {
       parseParenthesized([&] {
         if (!lexer_.at(Token::Kind::Name)) return slots.push_back({constants_(scopes_.parseNumber().value), 0, 8});
         const Symbol symbol = scopes_.parseSymbol();
-        if (symbol.kind == Symbol::Kind::Addressed) fail("an argument must be a register or a .param variable");
+        if (symbol.kind == Symbol::Kind::Addressed) lexer_.fail("an argument must be a register or a .param variable");
         slots.push_back({symbol.reg, symbol.offset, symbol.reg != kSink ? 8 : symbol.bytes});
       });
       return slots;
@@ -424,11 +261,11 @@ class Parser {
     const std::string_view name = lexer_.name();
     lexer_.accept(",");
     const std::vector<Slot> arguments = parseActuals();
-    if (!functions_.contains(name)) fail(format("`$0` is no declared function, and calls must be direct", name));
+    if (!functions_.contains(name)) lexer_.fail(format("`$0` is no declared function, and calls must be direct", name));
     Function& function = functions_[name];
     if (arguments.size() != function.parameters.size() || results.size() != function.results.size() ||
         std::any_of(results.begin(), results.end(), [](const Slot& slot) { return slot.reg < 0; })) {
-      fail(format("this call does not match the declaration of `$0`", name));
+      lexer_.fail(format("this call does not match the declaration of `$0`", name));
     }
     for (size_t i = 0; i < arguments.size(); ++i) add(copySlot(arguments[i], function.parameters[i]));
     function.calls.push_back(int(program_.code.size()));
@@ -455,10 +292,9 @@ class Parser {
   Lexer lexer_;
   Scopes scopes_;
   Constants constants_;
+  Declarations declarations_;
+  Locations locations_;
   std::map<std::string_view, Function> functions_;
-  std::map<std::array<int, 3>, int> latestAt_;  // the last location with this file, line and column
-  std::map<int, int> locationFrom_;             // by the PTX line from which it holds
-  int location_ = -1;
   Reg link_ = kSink;  // of the function being read; kSink in an entry
   Instruction current_;
 };

@@ -62,7 +62,7 @@ void Scopes::close() {
 
 void Scopes::declare(std::string_view name, const Symbol& symbol) {
   if (!scopes_.back().symbols.emplace(name, symbol).second) {
-    failToRead(lexer_.peek().line, format("`$0` is declared twice", name));
+    lexer_.fail(format("`$0` is declared twice", name));
   }
 }
 
@@ -102,7 +102,7 @@ Symbol Scopes::parseSymbol() {
 
 void Scopes::defineLabel(std::string_view name) {
   if (!scopes_.back().labels.emplace(name, int(program_.code.size())).second) {
-    failToRead(lexer_.peek().line, format("the label `$0` is defined twice", name));
+    lexer_.fail(format("the label `$0` is defined twice", name));
   }
 }
 
