@@ -4,6 +4,7 @@
 #include <set>
 
 #include "analysis/flow.h"
+#include "ir/index_map.h"
 
 namespace tegula {
 namespace {
@@ -31,14 +32,7 @@ std::optional<int> axisThrough(const Op& op, size_t operand, int axis) {
   if (op.is(Opcode::Dot) && axis != (operand == 0 ? rank - 1 : operand == 1 ? rank - 2 : -1)) return axis;
   if (op.is(Opcode::Reduce) && axis != op.intAttr("axis")) return axis - (axis > op.intAttr("axis") ? 1 : 0);
   if (op.is(Opcode::Permute)) return int(std::ranges::find(op.listAttr("order"), axis) - op.listAttr("order").begin());
-  if (op.is(Opcode::Reshape)) {
-    const Shape& to = op.type().shape;
-    const auto outside = [](const Shape& all, int end) { return elementCount(Shape(all.begin(), all.begin() + end)); };
-    for (int same = 0; same < to.size(); ++same) {
-      if (to[same] == shape[axis] && outside(to, same) == outside(shape, axis)) return same;
-    }
-  }
-  return std::nullopt;
+  return op.is(Opcode::Reshape) ? reshapedAxis(shape, axis, op.type().shape) : std::nullopt;
 }
 
 // Tells that two polynomials are equal though their atoms differ, where those come by the same ops from equal operands.

@@ -4,7 +4,6 @@
 
 #include "api/tracer.h"
 #include "cuda/gpu.h"
-#include "ir/text.h"
 #include "ir/verify.h"
 #include "runtime/kernel.h"
 #include "runtime/settings.h"
@@ -16,11 +15,6 @@ namespace {
 
 using language::Tracer;
 using Code = tegula::Kernel;
-
-template <class... Values>
-UserError wrongLaunch(std::string_view pattern, const Values&... values) {
-  return {ErrorKind::Launch, nullptr, format(pattern, values...)};
-}
 
 static_assert(int(Error::Kind::driver) == int(ErrorKind::Driver) && int(Error::Kind::launch) == int(ErrorKind::Launch));
 
@@ -174,10 +168,7 @@ Kernel::Kernel(std::string name, std::vector<std::string> parameters, AnyBody bo
     : state_(std::make_shared<State>(std::move(name), std::move(parameters), std::move(body), where)) {}
 
 Kernel Kernel::from_ir(std::string_view text, const std::string& file) {
-  return withPublicErrors([&] {
-    verify(*parse(text, file, false));
-    return Kernel(std::make_shared<State>(parse(text, file)));
-  });
+  return withPublicErrors([&] { return Kernel(std::make_shared<State>(readTileIr(text, file))); });
 }
 
 Compiled Kernel::run(const Grid* grid, const Options& options, std::initializer_list<Argument> given) const {

@@ -3,6 +3,8 @@
 
 #include <nanobind/nanobind.h>
 
+#include <vector>
+
 namespace tegula {
 
 namespace nb = nanobind;
@@ -10,6 +12,19 @@ namespace nb = nanobind;
 class UserError;
 struct CompileOptions;
 struct HostHooks;
+
+namespace sim {
+struct LineCounters;
+}
+
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+// Runs a query that may compile, or wait for another thread that does.
+template <class Query>
+decltype(auto) withoutGil(Query query) {
+  const nb::gil_scoped_release released;
+  return query();
+}
 
 // Call within a catch block: sets the Python exception that stands for the C++ one in flight.
 void setPythonError() noexcept;
@@ -24,6 +39,9 @@ CompileOptions compileOptionsOf(nb::handle options);
 
 // Let Ctrl-C stop a kernel on the host, and print through Python.
 const HostHooks& pythonHooks();
+
+// A tuple for each line, with the fields in their order.
+nb::list listOf(const std::vector<sim::LineCounters>& counters);
 
 void bindLang(nb::module_& module);
 void bindRuntime(nb::module_& module);

@@ -13,7 +13,7 @@
 #include "bindings/bindings.h"
 #include "compile/interrupts.h"
 #include "cuda/gpu.h"
-#include "ir/text.h"
+#include "ir/verify.h"
 #include "runtime/digest.h"
 #include "runtime/json.h"
 #include "runtime/kernel.h"
@@ -21,8 +21,6 @@
 
 namespace tegula {
 namespace {
-
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
 SourceLoc callerLoc() {
   const nb::object place = nb::module_::import_("tegula.runtime.caller").attr("caller_place")();
@@ -56,22 +54,6 @@ std::vector<std::pair<bool, bool>> memoryEffects(const Function& function) {
   return effects;
 }
 
-// Runs a query that may compile, or wait for another thread that does.
-template <class Query>
-decltype(auto) withoutGil(Query query) {
-  const nb::gil_scoped_release released;
-  return query();
-}
-
-nb::list countersOf(Kernel& kernel) {
-  nb::list lines;
-  for (const sim::LineCounters& line : withoutGil([&] { return kernel.lastCounters(); })) {
-    lines.append(nb::make_tuple(line.file, line.line, line.instructions, line.globalSectors, line.fewestGlobalSectors,
-                                line.sharedWavefronts, line.bankConflicts, line.tensorCoreInstructions));
-  }
-  return lines;
-}
-
 // The capability, multiprocessors and shared bytes for each block of a GPU, or of the one that an executor stands for.
 nb::tuple propertiesOf(std::string_view device) {
   const Executor executor = Executor::named(device);
@@ -93,7 +75,7 @@ void bindKernel(nb::module_& module) {
       .def_prop_ro("name", &Kernel::name)
       .def_prop_ro("device", [](const Kernel& kernel) { return toText(kernel.executor()); })
       .def_prop_ro("last_variant", &Kernel::lastVariant)
-      .def("last_counters", &countersOf)
+      .def("last_counters", [](Kernel& kernel) { return listOf(withoutGil([&] { return kernel.lastCounters(); })); })
       .def("prepare", &Kernel::prepare, WithoutGil())
       .def("key", &Kernel::key, WithoutGil())
       .def("folder", &Kernel::folder, WithoutGil())
@@ -130,7 +112,7 @@ void bindKernel(nb::module_& module) {
       });
   module.def("compile_kernel", &compileKernel, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg("cache_folder") = "",
              nb::arg("ptxas") = "", nb::arg("is_lazy") = false);
-  module.def("parse_function", [](std::string_view text, const std::string& name) { return parse(text, name); });
+  module.def("parse_function", &readTileIr);
   module.def("memory_effects", &memoryEffects);
 }
 

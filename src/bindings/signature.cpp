@@ -10,8 +10,6 @@
 namespace tegula {
 namespace {
 
-UserError wrongCall(const std::string& message) { return {ErrorKind::Launch, nullptr, message}; }
-
 std::string_view textOf(nb::handle name) { return nb::cast<std::string_view>(name); }
 
 Signature::Slot slotOf(nb::handle parameter) {
@@ -26,7 +24,7 @@ Signature::Slot slotOf(nb::handle parameter) {
     slot.rule.isPointer = spelling.starts_with('*');
     slot.rule.dtype = dtypeInSignature(spelling.substr(slot.rule.isPointer));
     if (!slot.rule.dtype) {
-      throw wrongCall(format("$0 is declared $1, which cannot be passed to a kernel", slot.rule.name, spelling));
+      throw wrongLaunch("$0 is declared $1, which cannot be passed to a kernel", slot.rule.name, spelling);
     }
   }
   return slot;
@@ -59,8 +57,7 @@ size_t Signature::slotNamed(PyObject* name, size_t guess) const {
 
 void Signature::bind(PythonCall call, std::vector<PyObject*>& values) const {
   if (call.positionalCount > parameterCount_) {
-    throw wrongCall(
-        format("$0 takes $1 arguments, but was given $2", kernelName_, parameterCount_, call.positionalCount));
+    throw wrongLaunch("$0 takes $1 arguments, but was given $2", kernelName_, parameterCount_, call.positionalCount);
   }
   values.assign(slots_.size(), nullptr);
   std::copy_n(call.values, call.positionalCount, values.begin());
@@ -68,7 +65,7 @@ void Signature::bind(PythonCall call, std::vector<PyObject*>& values) const {
   const size_t keywordCount = call.keywords ? PyTuple_GET_SIZE(call.keywords) : 0;
   for (size_t i = 0, slot = call.positionalCount; i < keywordCount; ++i, ++slot) {
     slot = slotNamed(PyTuple_GET_ITEM(call.keywords, i), slot);
-    if (values[slot]) throw wrongCall(format("$0 was given $1 twice", kernelName_, slots_[slot].rule.name));
+    if (values[slot]) throw wrongLaunch("$0 was given $1 twice", kernelName_, slots_[slot].rule.name);
     values[slot] = call.values[call.positionalCount + i];
     if (slots_[slot].option >= 0) values[slots_[slot].option] = values[slot];
   }
@@ -82,7 +79,7 @@ void Signature::refuseKeyword(PyObject* name) const {
   nb::list names;
   for (const Slot& slot : slots_) names.append(nb::handle(slot.name));
   const nb::list similar(nb::module_::import_("difflib").attr("get_close_matches")(nb::handle(name), names, 1));
-  UserError error = wrongCall(format("$0 has no parameter or launch option called $1", kernelName_, textOf(name)));
+  UserError error = wrongLaunch("$0 has no parameter or launch option called $1", kernelName_, textOf(name));
   if (similar.size() > 0) error.help(format("did you mean $0?", textOf(similar[0])));
   throw UserError(error);
 }
@@ -92,7 +89,7 @@ void Signature::refuseMissing(std::span<PyObject* const> values) const {
   for (size_t i = 0; i < parameterCount_; ++i) {
     if (!values[i] && !slots_[i].defaultValue) missing.push_back(slots_[i].rule.name);
   }
-  throw wrongCall(format("$0 was given no value for $1", kernelName_, join(missing)));
+  throw wrongLaunch("$0 was given no value for $1", kernelName_, join(missing));
 }
 
 }  // namespace tegula

@@ -8,6 +8,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/bindings.h"
+#include "runtime/kernel.h"
 
 namespace tegula {
 namespace {
@@ -16,16 +17,10 @@ using Shape = std::tuple<Grid, Grid, Grid, int>;  // grid, block, cluster and sh
 using Storage = std::tuple<std::string, uintptr_t, uintptr_t, uintptr_t, int, bool>;
 using Settings = std::tuple<uint64_t, int, bool, bool>;
 
-void printInPython(std::string_view text) {
-  const nb::gil_scoped_acquire gil;
-  const nb::object decoded = nb::steal(PyUnicode_DecodeUTF8(text.data(), Py_ssize_t(text.size()), "replace"));
-  nb::module_::import_("sys").attr("stdout").attr("write")(decoded);
-}
-
 nb::list run(const sim::Module& module, const std::string& entry, const Shape& shape,
              const std::vector<nb::bytes>& parameters, const std::vector<Storage>& storages, const Settings& settings) {
   sim::Launch launch{entry};
-  sim::Options options{.poll = checkSignals, .print = printInPython};
+  sim::Options options{.poll = pythonHooks().poll, .print = pythonHooks().print};
   std::tie(launch.grid, launch.block, options.cluster, launch.dynamicSharedBytes) = shape;
   std::tie(options.seed, options.multiprocessors, options.checkGlobalRaces, options.allowEqualWrites) = settings;
   for (const nb::bytes& parameter : parameters) {
@@ -36,17 +31,7 @@ nb::list run(const sim::Module& module, const std::string& entry, const Shape& s
   for (const auto& [name, pointer, begin, end, elementBytes, writable] : storages) {
     memory.push_back({name, pointer, begin, end, elementBytes, writable});
   }
-  sim::Counters counters;
-  {
-    const nb::gil_scoped_release released;
-    counters = module.run(launch, memory, options);
-  }
-  nb::list lines;
-  for (const sim::LineCounters& line : counters) {
-    lines.append(nb::make_tuple(line.file, line.line, line.instructions, line.globalSectors, line.fewestGlobalSectors,
-                                line.sharedWavefronts, line.bankConflicts, line.tensorCoreInstructions));
-  }
-  return lines;
+  return listOf(withoutGil([&] { return module.run(launch, memory, options); }));
 }
 
 nb::bytes encodeMap(int element, uintptr_t base, std::vector<uint64_t> extents, std::vector<uint64_t> strides,
@@ -57,6 +42,15 @@ nb::bytes encodeMap(int element, uintptr_t base, std::vector<uint64_t> extents, 
 }
 
 }  // namespace
+
+nb::list listOf(const sim::Counters& counters) {
+  nb::list lines;
+  for (const sim::LineCounters& line : counters) {
+    lines.append(nb::make_tuple(line.file, line.line, line.instructions, line.globalSectors, line.fewestGlobalSectors,
+                                line.sharedWavefronts, line.bankConflicts, line.tensorCoreInstructions));
+  }
+  return lines;
+}
 
 void bindSim(nb::module_& module) {
   nb::class_<sim::Module>(module, "SimModule")

@@ -41,10 +41,8 @@ bool isInstance(PyObject* value, nb::handle cls) {
   return PyObject_TypeCheck(value, reinterpret_cast<PyTypeObject*>(cls.ptr()));
 }
 
-UserError wrongArgument(const std::string& message) { return {ErrorKind::Launch, nullptr, message}; }
-
 void checkNesting(int depth) {
-  if (depth > kMaxNesting) throw wrongArgument(format("an argument is nested more than $0 deep", kMaxNesting));
+  if (depth > kMaxNesting) throw wrongLaunch("an argument is nested more than $0 deep", kMaxNesting);
 }
 
 }  // namespace
@@ -126,7 +124,7 @@ Specialization Specializer::addInteger(PyObject* value, const ParameterRule& rul
   const uint64_t huge = PyLong_AsUnsignedLongLong(value);
   if (!PyErr_Occurred()) return arguments.addInteger(rule, huge, true);
   PyErr_Clear();
-  throw wrongArgument(format("$0 does not fit in 64 bits", rule.name));
+  throw wrongLaunch("$0 does not fit in 64 bits", rule.name);
 }
 
 nb::object Specializer::addGroup(PyObject* value, const ParameterRule& rule, int depth) {
@@ -156,17 +154,17 @@ nb::object Specializer::addDescriptor(nb::handle descriptor, const ParameterRule
   arguments.key.push_back(padding.equal(nb::str("nan")));
 
   const std::optional<Array> array = arrays.read(base.ptr(), name);
-  if (!array) throw wrongArgument(format("the base of the descriptor $0 is not an array", name));
+  if (!array) throw wrongLaunch("the base of the descriptor $0 is not an array", name);
   const Specialization pointer = arguments.addArray({name}, *array);
   const size_t elementBytes = byteSize(array->dtype);
-  if (pointer.divisor != 16) throw wrongArgument(format("the base of the descriptor $0 is not 16-byte aligned", name));
+  if (pointer.divisor != 16) throw wrongLaunch("the base of the descriptor $0 is not 16-byte aligned", name);
 
   nb::list divisors;
   for (const nb::handle extent : shape) divisors.append(addInteger(extent.ptr(), {name, DType::I32}).divisor);
   for (size_t axis = 0; axis + 1 < strides.size(); ++axis) {
     const auto stride = nb::cast<int64_t>(strides[axis]);
     if (stride * elementBytes % 16 != 0) {
-      throw wrongArgument(format("stride $0 of the descriptor $1 is not a multiple of 16 bytes", axis, name));
+      throw wrongLaunch("stride $0 of the descriptor $1 is not a multiple of 16 bytes", axis, name);
     }
     arguments.addInteger({.name = name, .dtype = DType::I64, .specializesAlignment = false}, stride);
   }

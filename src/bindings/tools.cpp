@@ -34,10 +34,7 @@ std::string runOnText(std::string_view text, const std::string& file, const std:
                       std::string_view target, nb::handle options, const Texts& toolFolders, bool withPlaces) {
   CompileOptions compileOptions = compileOptionsOf(options);
   compileOptions.installation.toolFolders = toolFolders;
-  const std::unique_ptr<Function> byLine = parse(text, file, false);
-  verify(*byLine);
-  if (!passes || !passes->empty()) requireUnscheduled(*byLine);
-  const std::unique_ptr<Function> function = parse(text, file);
+  const std::unique_ptr<Function> function = readTileIr(text, file);
   if (passes) {
     runNamedPasses(*passes, *function, targetNamed(target), compileOptions);
   } else {

@@ -8,13 +8,8 @@
 namespace tegula {
 namespace {
 
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
-
 nb::list accessesOf(HeldLaunch& launch) {
-  const auto accesses = [&] {
-    const nb::gil_scoped_release released;
-    return launch.accesses();
-  }();
+  const auto accesses = withoutGil([&] { return launch.accesses(); });
   nb::list found;
   for (const auto& [address, use] : accesses) found.append(nb::make_tuple(address, use.reads, use.writes));
   return found;

@@ -25,7 +25,6 @@ inline constexpr Result kNoBinaryForGpu = 209;
 inline constexpr Result kInvalidPtx = 218;
 inline constexpr Result kUnsupportedPtxVersion = 222;
 inline constexpr Result kInvalidSource = 300;
-inline constexpr Result kNotReady = 600;
 
 enum class DeviceAttribute {
   Kilohertz = 13,

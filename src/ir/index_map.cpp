@@ -19,4 +19,12 @@ IndexMap sourceMap(const Op& op) {
   }
 }
 
+std::optional<int> reshapedAxis(const Shape& from, int axis, const Shape& to) {
+  const auto outside = [](const Shape& shape, int end) { return elementCount({shape.begin(), shape.begin() + end}); };
+  for (int same = 0; same < to.size(); ++same) {
+    if (to[same] == from[axis] && outside(to, same) == outside(from, axis)) return same;
+  }
+  return std::nullopt;
+}
+
 }  // namespace tegula

@@ -10,4 +10,7 @@ namespace tegula {
 // which chooses the operand, goes nowhere; a split's operand has one more, which chooses the result.
 IndexMap sourceMap(const Op& op);
 
+// The axis of `to` that a reshape makes of this one of `from`, if it neither merges nor cuts it.
+std::optional<int> reshapedAxis(const Shape& from, int axis, const Shape& to);
+
 }  // namespace tegula

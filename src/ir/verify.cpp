@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/rules.h"
+#include "ir/text.h"
 #include "layout/algebra.h"
 
 namespace tegula {
@@ -121,6 +122,13 @@ void requireUnscheduled(const Function& function) {
     if (hasLayout || op->hasAll(Scheduled) || hasScheduledAttribute(*op))
       throw UserError(op->loc, "this belongs in scheduled IR");
   }
+}
+
+std::unique_ptr<Function> readTileIr(std::string_view text, const std::string& fileName) {
+  const std::unique_ptr<Function> byLine = parse(text, fileName, false);
+  verify(*byLine);
+  requireUnscheduled(*byLine);
+  return parse(text, fileName);
 }
 
 }  // namespace tegula

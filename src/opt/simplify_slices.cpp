@@ -7,22 +7,13 @@
 #include <algorithm>
 #include <map>
 
+#include "ir/index_map.h"
 #include "opt/simplify_parts.h"
 
 namespace tegula {
 namespace {
 
 constexpr size_t kMostValues = 200;  // bounds the recursion
-
-// Where `axis` was before a reshape, if it was neither merged nor cut.
-std::optional<int> axisBefore(const Op& reshape, int axis) {
-  const Shape &from = reshape.operand(0)->type.shape, &to = reshape.type().shape;
-  const auto outside = [](const Shape& shape, int end) { return elementCount({shape.begin(), shape.begin() + end}); };
-  for (int same = 0; same < from.size(); ++same) {
-    if (from[same] == to[axis] && outside(from, same) == outside(to, axis)) return same;
-  }
-  return std::nullopt;
-}
 
 class Slicer {
  public:
@@ -51,7 +42,7 @@ class Slicer {
       case Opcode::Broadcast:
         if (op.operand(0)->type.shape[axis] == 1) return b_.broadcast(op.operand(0), type.shape);
         break;
-      case Opcode::Reshape: inner = axisBefore(op, axis); break;
+      case Opcode::Reshape: inner = reshapedAxis(op.type().shape, axis, op.operand(0)->type.shape); break;
       case Opcode::Permute: inner = int(op.listAttr("order")[axis]); break;
       default:
         if (!op.hasAll(Pure | Elementwise) || op.is(Opcode::Map)) return nullptr;

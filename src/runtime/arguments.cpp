@@ -10,11 +10,6 @@
 namespace tegula {
 namespace {
 
-template <class... Values>
-UserError wrongLaunch(std::string_view pattern, const Values&... values) {
-  return {ErrorKind::Launch, nullptr, format(pattern, values...)};
-}
-
 UserError mismatch(const ParameterRule& rule, std::string_view given) {
   return wrongLaunch("$0 is declared $1$2, but was given $3", rule.name, rule.isPointer ? "*" : "", *rule.dtype, given);
 }

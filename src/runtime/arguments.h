@@ -10,8 +10,14 @@
 #include "ir/type.h"
 #include "launch/plan.h"
 #include "runtime/executor.h"
+#include "support/error.h"
 
 namespace tegula {
+
+template <class... Values>
+UserError wrongLaunch(std::string_view pattern, const Values&... values) {
+  return {ErrorKind::Launch, nullptr, format(pattern, values...)};
+}
 
 // What a parameter's declaration says about the values that it takes.
 struct ParameterRule {

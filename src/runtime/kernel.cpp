@@ -112,6 +112,7 @@ void Kernel::launch(Grid grid, const Arguments& arguments, cuda::Stream stream, 
   if (asBuilt_ && std::ranges::any_of(arguments.hostStorages(), exceeds32Bits)) {
     Kernel& checked = withOffsetChecks();
     checked.launch(grid, arguments, stream, hooks);
+    lastVariant_.store(checked.lastVariant(), std::memory_order_relaxed);
     const std::lock_guard lock(mutex_);
     counters_ = checked.lastCounters();
     return;

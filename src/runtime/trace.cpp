@@ -13,6 +13,7 @@
 #include <map>
 #include <mutex>
 
+#include "cuda/stopwatch.h"
 #include "runtime/settings.h"
 #include "support/format.h"
 
@@ -151,8 +152,7 @@ void timeOnHost(Json launch, const std::function<void(Json&)>& run) {
 void timeOnGpu(Json launch, const cuda::Gpu& gpu, cuda::Stream stream, const std::function<void()>& enqueue) {
   const cuda::ContextScope scope(gpu);
   launch.set("gpu", gpu.ordinal).set("stream", int64_t(reinterpret_cast<uintptr_t>(stream)));
-  int capture = 0;
-  if (cuda::driver().isCapturing(stream, &capture) != cuda::kSuccess || capture != 0) {
+  if (cuda::isCaptured(gpu, stream)) {
     enqueue();
     return record("launch", std::move(launch));
   }
