@@ -71,16 +71,19 @@ std::vector<Bases> promisingRows(const Layout& from, const Layout& to, int bytes
   return rows;
 }
 
-// A register of the result may come from several registers of the source, depending on the thread. Each of those is
-// shuffled, and the thread keeps one.
+// A register of the result may come from several registers of the source, depending on the thread. A bit that swaps
+// places with a lane's takes a selection on each side. For any other, both are shuffled, and the thread keeps one.
 int costWithinWarps(const Layout& from, const Layout& to, int bytes) {
   for (size_t i = 0; i < from.warps.size(); ++i) {
     if (from.warps[i] != 0 && from.warps[i] != to.warps[i]) return kNever;
   }
   bool shuffles = false;
   for (size_t i = 0; i < from.lanes.size(); ++i) shuffles |= from.lanes[i] != 0 && from.lanes[i] != to.lanes[i];
-  const int64_t candidates = int64_t(to.registerCount()) << std::popcount(maskOf(from.regs) & ~maskOf(to.regs));
-  return int(std::min<int64_t>(candidates * ceilDiv(bytes, 4) * (shuffles ? kShuffleCost : 1), kNever));
+  const int swaps = std::min(std::popcount(maskOf(from.regs) & maskOf(to.lanes)),
+                             std::popcount(maskOf(to.regs) & maskOf(from.lanes)));
+  const int unswapped = std::popcount(maskOf(from.regs) & ~maskOf(to.regs)) - swaps;
+  const int64_t candidates = int64_t(to.registerCount()) << unswapped;
+  return int(std::min<int64_t>(candidates * ceilDiv(bytes, 4) * (shuffles ? kShuffleCost + 2 * swaps : 1), kNever));
 }
 
 }  // namespace

@@ -8,34 +8,67 @@
 namespace tegula::ptx {
 namespace {
 
+// A bit of the index may go from registers to lanes while another goes from lanes to registers. Each lane then sends,
+// and so receives, the two registers in an order that depends on the lane, and no shuffle is wasted.
 class WarpMover {
  public:
-  WarpMover(Emitter& e, const Tile& tile, const Layout& from, const Layout& to)
-      : e_(e), tile_(tile), from_(from), wanted_(threadBases(to)) {
+  WarpMover(Emitter& e, const Layout& from, const Layout& to) : e_(e), from_(from), to_(to), wanted_(threadBases(to)) {
     for (size_t i = 0; i < from.lanes.size(); ++i) shuffles_ |= from.lanes[i] != 0 && from.lanes[i] != to.lanes[i];
+    Bases entering = bitsOf(maskOf(to.regs) & maskOf(from.lanes));
+    for (size_t lane = 0; shuffles_ && lane < to.lanes.size() && !entering.empty(); ++lane) {
+      if ((to.lanes[lane] & maskOf(from.regs)) == 0) continue;
+      swaps_.push_back({to.lanes[lane], entering.back()});
+      wanted_[lane] = entering.back();
+      entering.pop_back();
+    }
     Bases lanes = wanted_;
     for (uint32_t& basis : lanes) basis = laneOf(basis);
     sourceLane_ = e.threadPart(lanes);
   }
 
-  // Where a bit of the thread's number decides which register the element is in, takes both and selects.
-  Reg pick(uint32_t index, size_t threadBit = 0) {
-    while (threadBit < wanted_.size() && (wanted_[threadBit] & maskOf(from_.regs)) == 0) ++threadBit;
-    if (threadBit < wanted_.size()) {
-      const Reg ifClear = pick(index, threadBit + 1), ifSet = pick(index | wanted_[threadBit], threadBit + 1);
-      return select(e_.ptx, e_.threadBit(int(threadBit)), ifSet, ifClear);
+  Tile move(Tile sent) const {
+    for (const Swap& swap : swaps_) sent = exchanged(sent, from_, swap.leaving, swap.entering);
+    Tile received;
+    for (uint32_t index : groupStarts(to_, {})) {
+      for (const Swap& swap : swaps_) index |= (index & swap.entering) != 0 ? swap.leaving : 0;
+      received.push_back(pick(sent, index));
     }
-    const Reg held = tile_[registerOf(from_, index)];
-    return shuffles_ ? e_.shuffle("idx", held, bitXor(e_.ptx, sourceLane_, word(laneOf(index)))) : held;
+    for (const Swap& swap : swaps_) received = exchanged(received, to_, swap.entering, swap.leaving);
+    return received;
   }
 
  private:
+  struct Swap {
+    uint32_t leaving, entering;  // the registers
+  };
+
+  // The lanes that hold `inLanes` exchange the registers that differ in `inRegisters`.
+  Tile exchanged(const Tile& tile, const Layout& layout, uint32_t inRegisters, uint32_t inLanes) const {
+    const Reg exchanges = e_.threadBit(int(std::ranges::find(layout.lanes, inLanes) - layout.lanes.begin()));
+    const size_t other = registerOf(layout, inRegisters);
+    Tile result;
+    for (size_t i = 0; i < tile.size(); ++i) result.push_back(select(e_.ptx, exchanges, tile[i ^ other], tile[i]));
+    return result;
+  }
+
+  // Where a bit of the thread's number still decides which register the element is in, takes both and selects.
+  Reg pick(const Tile& tile, uint32_t index, size_t threadBit = 0) const {
+    while (threadBit < wanted_.size() && (wanted_[threadBit] & maskOf(from_.regs)) == 0) ++threadBit;
+    if (threadBit < wanted_.size()) {
+      const Reg ifClear = pick(tile, index, threadBit + 1);
+      const Reg ifSet = pick(tile, index | wanted_[threadBit], threadBit + 1);
+      return select(e_.ptx, e_.threadBit(int(threadBit)), ifSet, ifClear);
+    }
+    const Reg held = tile[registerOf(from_, index)];
+    return shuffles_ ? e_.shuffle("idx", held, bitXor(e_.ptx, sourceLane_, word(laneOf(index)))) : held;
+  }
+
   uint32_t laneOf(uint32_t index) const { return registerOf({.regs = from_.lanes}, index); }
 
   Emitter& e_;
-  const Tile& tile_;
-  const Layout& from_;
+  const Layout &from_, &to_;
   Bases wanted_;
+  std::vector<Swap> swaps_;
   bool shuffles_ = false;
   Reg sourceLane_;
 };
@@ -119,10 +152,7 @@ std::vector<Tile> exchange(Emitter& e, Reg base, const std::vector<Tile>& tiles,
 }
 
 Tile moveWithinWarps(Emitter& e, const Tile& tile, const Layout& from, const Layout& to) {
-  WarpMover mover(e, tile, from, to);
-  Tile result;
-  for (const uint32_t index : groupStarts(to, {})) result.push_back(mover.pick(index));
-  return result;
+  return WarpMover(e, from, to).move(tile);
 }
 
 }  // namespace tegula::ptx
