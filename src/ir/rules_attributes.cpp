@@ -73,6 +73,7 @@ constexpr AttrRule kAttrRules[] = {
     {AtomicCas, "scope", Text, kRequired, kScopes},
     {Dot, "tf32", Integer},
     {Reduce, "axis", Integer, kRequired},
+    {Reduce, "fused", Integer},
     {Scan, "axis", Integer, kRequired},
     {Scan, "reverse", Integer},
     {Gather, "axis", Integer, kRequired},

@@ -4,6 +4,8 @@
 //
 // The product may have other users, but c may not be one: `p - p`, `p - floor(p)` and a compensated sum need both
 // sides to see the same rounded product. A reduction in between, as in `p - max(p)`, does not count.
+//
+// A sum of products along an axis has no fixed order to begin with. It is marked {fused}, and left to the emitter.
 #include <algorithm>
 
 #include "ir/builder.h"
@@ -38,6 +40,12 @@ bool canFuse(const Op& sum, size_t side) {
   return product && product->block() == sum.block() && !derivesFrom(sum.operand(1 - side), *product);
 }
 
+bool sumsProducts(const Op& op) {
+  if (!op.is(Opcode::Reduce) || !op.region().first()->is(Opcode::Add)) return false;
+  const Value* terms = op.operand(0);
+  return terms->type.dtype == DType::F32 && terms->definedBy(Opcode::Mul) && terms->users().size() == 1;
+}
+
 bool isRepeated(const Value* value) { return value->definedBy(Opcode::Splat) || value->definedBy(Opcode::Broadcast); }
 
 // Negates the fewest elements.
@@ -64,6 +72,7 @@ void fuseFloats(Function& function) {
   std::vector<Op*> ops = function.walk();
   std::ranges::reverse(ops);
   for (Op* sum : ops) {
+    if (sumsProducts(*sum)) sum->setAttr({"fused", 1});
     if ((!sum->is(Opcode::Add) && !sum->is(Opcode::Sub)) || !isFloat(sum->type().dtype)) continue;
     // Of two products, the one with fewer users is likelier to disappear.
     const size_t first = sum->operand(1)->users().size() < sum->operand(0)->users().size() ? 1 : 0;

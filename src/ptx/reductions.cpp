@@ -1,13 +1,18 @@
 // Reductions and scans. Both climb the bits of the axis, wherever the layout has them: in registers, lanes or warps.
 #include <algorithm>
+#include <utility>
 
 #include "layout/partials.h"
 #include "ptx/exchange.h"
 #include "ptx/ops.h"
 #include "ptx/padding.h"
+#include "support/bits.h"
 
 namespace tegula::ptx {
 namespace {
+
+constexpr size_t kChainBits = 3;
+constexpr size_t kLeastSharedBits = 3, kLeastSharedRows = 4;  // with fewer, sharing rows out saves no instructions
 
 using Tuple = Regs;                 // one element of each operand
 using Tuples = std::vector<Tuple>;  // by register number
@@ -96,12 +101,36 @@ class Reducer : Combiner {
   using Combiner::Combiner;
 
   void run() const {
-    Stage stage = withinWarps(operands());
+    Stage stage = withinWarps(fusesProducts() ? sumsOfProducts() : operands());
     if (stage.axis != 0) stage = withinWarps(acrossWarps(stage, reductionPartials(stage.layout, stage.axis)));
     bindResults(stage.tuples);
   }
 
  private:
+  // The factors' registers are only sure to be as they were right after the product.
+  bool fusesProducts() const {
+    const Op *product = op.operand(0)->definedBy(Opcode::Mul), *sum = symmetricOp();
+    return op.intAttr("fused") != 0 && product && product == op.previous() && product->type().dtype == DType::F32 &&
+           sum && sum->is(Opcode::Add) && !op.hasAttr("extents");
+  }
+
+  // Sums the lowest bits of the axis that are in registers, by chains of FMAs.
+  Stage sumsOfProducts() const {
+    const Stage stage = operands();
+    const Op& product = *op.operand(0)->def();
+    Bases chained = bitsOf(stage.axis & maskOf(stage.layout.regs));
+    chained.resize(std::min(chained.size(), kChainBits));
+    Tuples sums;
+    for (const uint32_t start : groupStarts(stage.layout, chained)) {
+      const Regs a = groupAt(e[product.operand(0)], stage.layout, start, chained);
+      const Regs b = groupAt(e[product.operand(1)], stage.layout, start, chained);
+      Reg sum = stage.tuples[registerOf(stage.layout, start)][0];
+      for (size_t i = 1; i < a.size(); ++i) sum = e.ptx.pure(Width::B32, "fma.rn.f32 $d, $0, $1, $2;", a[i], b[i], sum);
+      sums.push_back({sum});
+    }
+    return stage.without(maskOf(chained), sums);
+  }
+
   std::string reduxOperation() const {
     const Op* only = symmetricOp();
     if (!only || !e.target.hasWarpReduce || !isInteger(only->type().dtype) || bitWidth(only->type().dtype) != 32)
@@ -120,27 +149,60 @@ class Reducer : Combiner {
     return skips ? low : combine(low, inRegisters(stage, index | top, bits ^ top));
   }
 
-  Tuple inLanes(Tuple own, const Stage& stage) const {
-    const Bases& lanes = stage.layout.lanes;
-    const auto isReduced = [&](uint32_t basis) { return (basis & stage.axis) != 0; };
-    if (const std::string operation = reduxOperation(); !operation.empty() && std::ranges::all_of(lanes, isReduced)) {
-      const Reg total = e.ptx.fresh(Width::B32);
-      e.ptx.compute("redux.sync.$0 $1, $2, -1;", operation, output(total), own[0]);
-      return {total};
+  // With many rows, each step leaves half of them to the peer, and in the end each is fetched from the lane that has
+  // it.
+  Tuples sharedOut(const Tuples& rows, const std::vector<int>& laneBits) const {
+    Tuples kept = rows;
+    Bases owners;  // for each of a row's low bits, that of the lanes which keep it
+    for (const int bit : laneBits) {
+      const Reg isSecond = e.threadBit(bit);
+      if (kept.size() == 1) {
+        kept[0] = combineInOrder(kept[0], peerOf(kept[0], bit), isSecond);
+        continue;
+      }
+      for (size_t i = 0; i < kept.size(); i += 2) {
+        const Tuple own = choose(isSecond, kept[i + 1], kept[i]), given = choose(isSecond, kept[i], kept[i + 1]);
+        kept[i / 2] = combineInOrder(own, peerOf(given, bit), isSecond);
+      }
+      kept.resize(kept.size() / 2);
+      owners.push_back(1u << bit);
     }
-    for (int bit = 0; bit < int(lanes.size()); ++bit) {
-      if (isReduced(lanes[bit])) own = combineInOrder(own, peerOf(own, bit), e.threadBit(bit));
+    Bases others = bitsOf(kWarpSize - 1);
+    for (uint32_t& basis : others) basis &= ~maskOf(owners);
+    Tuples totals;
+    for (uint32_t row = 0; row < rows.size(); ++row) {
+      const Reg owner = bitXor(e.ptx, e.threadPart(others), word(xorOf(owners, row & lowMask(int(owners.size())))));
+      for (Reg& element : totals.emplace_back(kept[row >> owners.size()])) element = e.shuffle("idx", element, owner);
     }
-    return own;
+    return totals;
+  }
+
+  Tuples inLanes(Tuples rows, const Stage& stage) const {
+    std::vector<int> laneBits;
+    for (int bit = 0; bit < int(stage.layout.lanes.size()); ++bit) {
+      if ((stage.layout.lanes[bit] & stage.axis) != 0) laneBits.push_back(bit);
+    }
+    const std::string operation = laneBits.size() == stage.layout.lanes.size() ? reduxOperation() : "";
+    if (operation.empty() && laneBits.size() >= kLeastSharedBits && rows.size() >= kLeastSharedRows)
+      return sharedOut(rows, laneBits);
+    for (Tuple& own : rows) {
+      if (operation.empty()) {
+        for (const int bit : laneBits) own = combineInOrder(own, peerOf(own, bit), e.threadBit(bit));
+      } else {
+        const Reg part = std::exchange(own[0], e.ptx.fresh(Width::B32));
+        e.ptx.compute("redux.sync.$0 $1, $2, -1;", operation, output(own[0]), part);
+      }
+    }
+    return rows;
   }
 
   Stage withinWarps(const Stage& stage) const {
     const uint32_t registerBits = stage.axis & maskOf(stage.layout.regs);
-    Tuples totals;
+    Tuples rows;
     for (const uint32_t start : groupStarts(stage.layout, bitsOf(registerBits))) {
-      totals.push_back(inLanes(inRegisters(stage, start, registerBits), stage));
+      rows.push_back(inRegisters(stage, start, registerBits));
     }
-    return stage.without(stage.axis & ~maskOf(stage.layout.warps), totals);
+    return stage.without(stage.axis & ~maskOf(stage.layout.warps), inLanes(rows, stage));
   }
 };
 
