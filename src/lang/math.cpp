@@ -31,6 +31,8 @@ Value* wideMath(Builder ir, const std::string& name, Value* x) {
   if (name == "sqrt") return unary(Opcode::SqrtFast, flush);
   if (name == "rsqrt") return unary(Opcode::RsqrtFast, flush);
   if (name == "exp2") return unary(Opcode::Exp2Fast, flush);
+  if (name == "fast_reciprocal")
+    return ir.value(Opcode::DivFast, {ir.constant(x->type, floatBits(DType::F32, 1)), x}, x->type, flush);
   if (name == "fast_log2") return unary(Opcode::Log2Fast);
   TEGULA_CHECK(name == "exp");
   x = ir.binary(Opcode::Mul, x, ir.constant(x->type, floatBits(DType::F32, std::numbers::log2e)));

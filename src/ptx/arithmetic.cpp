@@ -91,6 +91,8 @@ class FloatOp {
 
   Reg compute(const Regs& x) const {
     const Width width = isComparison(op_) ? Width::Pred : inPairs_ ? Width::B32 : widthOf(computed_);
+    if (op_.is(Opcode::DivFast) && op_.intAttr("flush") != 0 && x[0].is(int64_t(floatBits(DType::F32, 1))))
+      return e_.ptx.pure(width, "rcp.approx.ftz.f32 $d, $0;", x[1]);
     const Reg result = applyInstruction(e_.ptx, width, instruction_, x, computed_);
     if (op_.intAttr("propagate_nan") == 0 || hasNanModifier(e_.target, computed_)) return result;
     const Reg eitherNan = e_.ptx.pure(Width::Pred, "setp.nan.$0 $d, $1, $2;", toText(computed_), x[0], x[1]);

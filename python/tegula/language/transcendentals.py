@@ -134,6 +134,6 @@ def erf(x: Any) -> Any:
 @library
 def tanh(x: Any) -> Any:
     size = abs(x)
-    large = 1.0 - 2.0 / (exp2(size * (2 / math.log(2))) + 1.0)
+    large = fma(builder().math("fast_reciprocal", exp2(size * (2 / math.log(2))) + 1.0), -2.0, 1.0)
     small = fma(_polynomial(x * x, _TANH) * (x * x), size, size)
     return _with_sign_of(where(size >= 1.0, large, small), x)
