@@ -48,7 +48,7 @@ Bases divideAmongWarps(const Shape& shape, int64_t leastRows, int64_t leastColum
 Layout fmaAccumulator(const Shape& shape, int numWarps) {
   const int m = int(shape.size()) - 2, n = m + 1;
   const int spareBits = indexBits(shape) - kLaneBits - log2Ceil(numWarps);
-  const int64_t run = std::min<int64_t>(shape[n], 1 << std::clamp(spareBits / 2, 0, 2));
+  const int64_t run = std::min<int64_t>(shape[n], 1 << std::clamp((spareBits + 1) / 2, 0, 2));
   // Eight lanes across and four down read few distinct words of each operand.
   Bases preferred = bitsOf(indexAt(shape, n, 7 * run));
   append(preferred, bitsOf(axisMask(shape, m)));

@@ -12,6 +12,7 @@ namespace {
 constexpr int kSectorBytes = 32;
 constexpr int kLineBytes = 128;
 constexpr int kIssueCost = 2;
+constexpr int kPartialWriteCost = 2;
 
 const Value* maskOperand(const Op& op) {
   return op.optionalOperand(op.is(Opcode::Load) ? 1 : op.is(Opcode::AtomicCas) ? 3 : 2);
@@ -28,7 +29,8 @@ GlobalAccess::GlobalAccess(const Op& op, const Alignment& alignment)
     : shape_(pointerOf(op)->type.shape),
       elementBytes_(byteSize(pointerOf(op)->type.dtype)),
       isCopy_(op.is(Opcode::CopyAsync)),
-      isAtomic_(op.is(Opcode::Atomic)) {
+      isAtomic_(op.is(Opcode::Atomic)),
+      isStore_(op.is(Opcode::Store)) {
   const Value* pointers = pointerOf(op);
   std::tuple<int, int64_t, bool> best{};
   for (int axis = 0; axis < int(shape_.size()); ++axis) {
@@ -66,14 +68,19 @@ Layout GlobalAccess::bestLayout(int numWarps) const {
 
 int64_t GlobalAccess::cost(const Layout& layout) const {
   int sectors = 1, lines = 1;
+  int64_t ofSector = int64_t(widthIn(layout)) * elementBytes_;  // the bytes that one instruction covers
   for (const uint32_t lane : layout.lanes) {
     if ((lane & ~sameAddress_) == 0) continue;
     const int64_t step = coordinateOf(shape_, axis_, lane);
     const int64_t distance = step > 0 && step < contiguous_ ? step * elementBytes_ : kLineBytes;
     if (distance >= kSectorBytes) sectors *= 2;
+    if (distance < kSectorBytes) ofSector *= 2;
     if (distance >= kLineBytes) lines *= 2;
   }
-  return int64_t(layout.registerCount() / widthIn(layout)) * (kIssueCost + sectors / 2 + lines);
+  // L1 gathers a sector's parts for loads, but passes each part of a store on to L2.
+  const bool splitsSectors = isStore_ && ofSector < kSectorBytes && contiguous_ * elementBytes_ >= kSectorBytes;
+  const int forSectors = splitsSectors ? sectors * kPartialWriteCost : sectors / 2;
+  return int64_t(layout.registerCount() / widthIn(layout)) * (kIssueCost + forSectors + lines);
 }
 
 }  // namespace tegula

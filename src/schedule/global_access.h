@@ -30,7 +30,7 @@ class GlobalAccess {
  private:
   Shape shape_;
   int elementBytes_;
-  bool isCopy_, isAtomic_;
+  bool isCopy_, isAtomic_, isStore_;
   int axis_ = 0, width_ = 1;
   int64_t contiguous_ = 1;
   uint32_t sameAddress_ = 0;  // the bits of the index that do not change the address
