@@ -8,7 +8,8 @@
 //                                   ring_release
 //
 // The producer has its own copy of the index and of the carried values that addresses depend on. It stops where the
-// loop does, so it never loads for an iteration that does not happen.
+// loop does, so it never loads for an iteration that does not happen. A loop of fewer trips than stages has all its
+// loads started before it, and only publishes empty groups, which keep the waits' count.
 #include <algorithm>
 
 #include "analysis/dead_code.h"
@@ -27,8 +28,8 @@ constexpr int kBounds = 3;           // the operands of a `for` before its initi
 
 class Pipeliner {
  public:
-  Pipeliner(Op& loop, const EarlyLoads& early, int stages)
-      : loop_(loop), body_(loop.region()), early_(early), loads_(early.loads), stages_(stages) {}
+  Pipeliner(Op& loop, const EarlyLoads& early, int slots, int ahead)
+      : loop_(loop), body_(loop.region()), early_(early), loads_(early.loads), slots_(slots), ahead_(ahead) {}
 
   void run(const Alignment& alignment) {
     Builder outside = Builder::before(prologuePlace());
@@ -37,24 +38,23 @@ class Pipeliner {
       access.recordIn(*load);
       const Type& tile = load->type();
       Type ring = tile.withLayout(swizzled(tile.shape, access.axis(), tile.elementBytes()));
-      ring.slots = stages_;
+      ring.slots = slots_;
       rings_.push_back(outside.value(Opcode::Alloc, {}, ring));
     }
     Values state;
     for (Value* initial : fillRing(outside)) state.push_back(carry(initial));
     Value* reading = carry(outside.integer(DType::I32, 0));
-    Value* writing = carry(outside.integer(DType::I32, stages_ - 1));
+    Value* writing = carry(outside.integer(DType::I32, ahead_));
 
-    Op& wait = Builder::atStart(body_, loop_.loc).op(Opcode::RingWait, rings_, {}, {{"pending", stages_ - 2}});
+    Op& wait = Builder::atStart(body_, loop_.loc).op(Opcode::RingWait, rings_, {}, {{"pending", ahead_ - 1}});
     Builder inside = Builder::after(refillPlace(wait));
     inside.loc = loop_.loc;
-    for (Value* next : isPredicated() ? produceInLine(inside, state, writing) : produce(inside, state, writing))
-      body_.yield().addOperand(next);
+    for (Value* next : refill(inside, state, writing)) body_.yield().addOperand(next);
     for (size_t i = 0; i < loads_.size(); ++i) consume(*loads_[i], slotOf(Builder::after(wait), rings_[i], reading));
 
     Builder end = Builder::before(body_.yield());
     Value* following = end.binary(Opcode::Add, reading, end.integer(DType::I32, 1));
-    Value* wraps = end.binary(Opcode::Eq, following, end.integer(DType::I32, stages_));
+    Value* wraps = end.binary(Opcode::Eq, following, end.integer(DType::I32, slots_));
     body_.yield().addOperand(end.select(wraps, end.integer(DType::I32, 0), following));
     body_.yield().addOperand(reading);
     end.op(Opcode::RingRelease, rings_);
@@ -86,7 +86,7 @@ class Pipeliner {
 
   // The producer's state is its index, then its carried values.
   Values fillRing(Builder& builder) {
-    Values operands{builder.integer(DType::I32, 0), builder.integer(DType::I32, stages_ - 1),
+    Values operands{builder.integer(DType::I32, 0), builder.integer(DType::I32, ahead_),
                     builder.integer(DType::I32, 1)};
     for (Value* initial : early_.firstState(loop_)) operands.push_back(initial);
     const std::span<Value* const> all(operands);
@@ -144,6 +144,12 @@ class Pipeliner {
     return next;
   }
 
+  Values refill(Builder& builder, const Values& state, Value* slot) const {
+    if (ahead_ < slots_) return isPredicated() ? produceInLine(builder, state, slot) : produce(builder, state, slot);
+    builder.op(Opcode::RingPublish, rings_);
+    return state;
+  }
+
   static void consume(Op& load, Value* slot) {
     Value* other = load.optionalOperand(2);
     if (!other || constantBits(other) == 0) return readFromSlot(load.result(), slot);
@@ -155,7 +161,7 @@ class Pipeliner {
   Block& body_;
   const EarlyLoads& early_;
   const std::vector<Op*>& loads_;
-  const int stages_;
+  const int slots_, ahead_;
   Values rings_;
 };
 
@@ -176,7 +182,7 @@ void pipelineLoops(Function& function, Schedule& schedule) {
     if (stages < 2 || !pays) continue;
     const EarlyLoads early = findEarlyLoads(*loop, roots, kCopyOperands, isWideEnough);
     if (early.loads.empty()) continue;
-    Pipeliner(*loop, early, stages).run(alignment);
+    Pipeliner(*loop, early, stages, std::min(stages, schedule.stagesOf(*loop) - 1)).run(alignment);
     schedule.note(*loop, format("pipelined by cp.async, in $0 stages", stages));
     schedule.deepestRing = std::max(schedule.deepestRing, stages);
   }

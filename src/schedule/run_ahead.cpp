@@ -12,8 +12,16 @@ namespace {
 constexpr int64_t kLeastWork = 1 << 22;
 constexpr int64_t kFewTrips = 4;
 
-bool isShort(const Op& loop) {
-  const std::optional<int64_t> trips = constantTrips(loop);
+std::optional<int64_t> mostTrips(const Op& loop, const Ranges& ranges) {
+  if (const std::optional<int64_t> trips = constantTrips(loop)) return trips;
+  const WideInt span = ranges.of(loop.operand(1)).high - ranges.of(loop.operand(0)).low;
+  const WideInt step = ranges.of(loop.operand(2)).low;
+  if (loop.intAttr("down") != 0 || step <= 0 || span > INT32_MAX) return std::nullopt;
+  return int64_t((std::max<WideInt>(span, 0) + step - 1) / step);
+}
+
+bool isShort(const Op& loop, const Ranges& ranges) {
+  const std::optional<int64_t> trips = mostTrips(loop, ranges);
   int64_t work = 0;
   for (const Op* op : loop.region().walk()) {
     if (op->is(Opcode::Dot)) work += op->type().size() * op->operand(0)->type.shape.back();
@@ -47,7 +55,8 @@ bool hasProducer(const Function& function) {
   return std::ranges::any_of(function.walk(), [](const Op* op) { return isProduced(*op); });
 }
 
-RunAhead::RunAhead(const Function& function, const Schedule& schedule) : schedule_(schedule), roots_(function) {
+RunAhead::RunAhead(const Function& function, const Schedule& schedule)
+    : schedule_(schedule), roots_(function), ranges_(function) {
   for (Op* op : function.walk()) {
     if (op->hasAny(Reads | Writes | Orders)) effects_.push_back(op);
     if (op->hasAny(Writes | Orders)) writes_.push_back(op);
@@ -55,7 +64,7 @@ RunAhead::RunAhead(const Function& function, const Schedule& schedule) : schedul
 }
 
 bool RunAhead::pays(const Op& load) const {
-  return isInDotLoop(load) && schedule_.stagesOf(*load.parent()) > 1 && !isShort(*load.parent());
+  return isInDotLoop(load) && schedule_.stagesOf(*load.parent()) > 1 && !isShort(*load.parent(), ranges_);
 }
 
 std::string RunAhead::obstacle(const Op& load, Producer producer) const {

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "analysis/effects.h"
+#include "analysis/range.h"
 #include "schedule/passes.h"
 
 namespace tegula {
@@ -43,6 +44,7 @@ class RunAhead {
   const Schedule& schedule_;
   std::vector<Op*> effects_, writes_;  // both also hold the ops that order memory
   const PointerRoots roots_;
+  const Ranges ranges_;
 };
 
 }  // namespace tegula
