@@ -17,7 +17,7 @@ constexpr int kProducerRegisters = 24;
 constexpr int kMostProducerRegisters = 88;
 constexpr int kRegistersBesideAddresses = 40;
 constexpr int kRegistersBesideDot = 32;
-constexpr int kMostRegisters = 248;
+constexpr int kMostRegisters = 248, kRegisterNames = 255;
 constexpr int kMostBlocks = 4;
 
 int roundedDown(int64_t registers) { return int(std::min<int64_t>(registers / 8 * 8, kMostRegisters)); }
@@ -48,11 +48,19 @@ int registersForWidestDot(const Function& function) {
   return int(columns / 2 + kRegistersBesideDot);
 }
 
+// Left to itself, ptxas may answer accumulators that cannot fit by going down to 32 registers, and spill far more.
+void grantAllRegisters(const Function& function, Schedule& schedule) {
+  const int most = registersFor(schedule.numWarps);
+  const bool hasDots = std::ranges::any_of(function.walk(), [](const Op* op) { return isDot(*op); });
+  if (schedule.maxRegisters == 0 && hasDots && registersNeeded(function.body()) > 2 * most)
+    schedule.maxRegisters = most == kMostRegisters ? kRegisterNames : most;
+}
+
 }  // namespace
 
 void divideRegisters(Function& function, Schedule& schedule) {
   Op* roles = rolesOf(function);
-  if (!roles) return;
+  if (!roles) return grantAllRegisters(function, schedule);
   const int consumers = schedule.numWarps, needed = registersNeeded(roles->region(0));
   const bool canReallocate = consumers >= kWarpsPerGroup && schedule.maxRegisters == 0;
   LaunchPlan& plan = schedule.plan;

@@ -96,3 +96,62 @@ def test_an_assertion_leaves_warpgroup_dots_asynchronous(capability):
     assert capability != 90 or (instructions(compiled, "wgmma") and not instructions(compiled, "(?:call|trap)"))
     if shutil.which("ptxas"):
         assert not re.search("C75|serialized", compiled.report)
+
+
+@tegula.jit
+def row_products(X, Y, Out, SHAPE: tl.constexpr):
+    write(Out, tl.sum(read(X, SHAPE) * read(Y, SHAPE), 1))
+
+
+@cases(8, shape__shuffles=[((8, 128), 17), ((4, 256), 10), ((64, 128), 126), ((16, 32), 8)], fuses=[True, False])
+def test_rows_share_their_shuffles_and_products_are_fused(shape, shuffles, fuses):
+    x, y, out = whole(shape, f32), whole(shape, f32), blank(shape[0], f64)
+    compiled = row_products[(1,)](x, y, out, shape, num_warps=1, enable_fp_fusion=fuses)
+    check(out, (x * y).sum(1))
+    assert len(instructions(compiled, "shfl")) <= shuffles + shape[0] // 4
+    assert bool(instructions(compiled, "fma")) == fuses
+
+
+@tegula.jit
+def short_products(A, B, C, rounds, TRIPS: tl.constexpr, IS_BOUND: tl.constexpr):
+    for i in range(rounds):
+        total = tl.zeros((64, 32), tl.float32)
+        for k in range(tl.program_id(0) % TRIPS + 1 if IS_BOUND else TRIPS):
+            at = i * TRIPS + k
+            total = tl.dot(read(A + at * 2048, (64, 32)), read(B + at * 1024, (32, 32)), total)
+        write(C + (tl.program_id(0) * rounds + i) * 2048, total)
+
+
+@cases(9, trips=[2, 3], num_stages=[2, 3, 4], num_warps=[1, 4], is_bound=[False, True])
+def test_a_short_loop_has_no_producer_and_may_load_all_at_once(trips, num_stages, num_warps, is_bound, capability):
+    a, b, c = whole((2, trips, 64, 32), f16), whole((2, trips, 32, 32), f16), blank((trips, 2, 64, 32), f32)
+    compiled = short_products[(trips,)](a, b, c, 2, trips, is_bound, num_warps=num_warps, num_stages=num_stages)
+    sums = (wide(a) @ wide(b)).cumsum(1).swapaxes(0, 1)
+    check(c, sums if is_bound else np.broadcast_to(sums[-1], c.shape))
+    places = 0 if capability < 80 else 1 if num_stages > trips and not is_bound else 2
+    assert compiled.asm["sched"].count("copy_async") == 2 * places and not instructions(compiled, "mbarrier")
+
+
+def test_a_store_fills_whole_sectors():
+    @tegula.jit
+    def kernel(A, Out):
+        a = read(A, (16, 16))
+        write(Out, tl.dot(a, a).to(tl.float16))
+
+    a, out = whole((16, 16), f16), blank((16, 16), f16)
+    compiled = kernel[(1,)](a, out, num_warps=1)
+    check(out, wide(a) @ wide(a))
+    assert instructions(compiled, r"st\.global") == ["st.global.v4.b32"]
+
+
+@tegula.jit
+def outer_product(A, Out, N: tl.constexpr):
+    write(Out, tl.dot(read(A, (N, 16)), read(A, (16, N))))
+
+
+@cases(n__limits=[(16, []), (128, ["255"])])
+def test_accumulators_that_cannot_fit_get_all_registers(n, limits):
+    a, out = whole(n * 16, f16), blank((n, n), f32)
+    compiled = outer_product[(1,)](a, out, n, num_warps=1, skip_passes=("fit-warps",))
+    check(out, wide(a).reshape(n, 16) @ wide(a).reshape(16, n))
+    assert re.findall(r"\.maxnreg (\d+)", compiled.asm["ptx"]) == limits
