@@ -211,6 +211,8 @@ void bindOperations(nb::class_<Build>& type) {
   bind(type, "atomic", &KernelBuilder::atomic);
   bind(type, "atomic_cas", &KernelBuilder::atomicCas);
   bind(type, "barrier", &KernelBuilder::barrier);
+  bind(type, "await_launch", &KernelBuilder::awaitLaunch);
+  bind(type, "admit_launch", &KernelBuilder::admitLaunch);
   bind(type, "dot", &KernelBuilder::dot);
   bind(type, "reduce", &KernelBuilder::reduce);
   bind(type, "scan", &KernelBuilder::scan);

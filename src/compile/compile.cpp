@@ -92,6 +92,8 @@ constexpr Pass kGpuPasses[] = {
     {"stagger-dots",     onSchedule<staggerDots>},
     {"choose-widths",    onSchedule<chooseWidths>,    Need::Required},
     {"place-dot-waits",  onSchedule<placeDotWaits>,   Need::Required},  // needs every use, conversions too
+    {"trim-buffers",     onSchedule<trimBuffers>},
+    {"deepen-rings",     onSchedule<deepenRings>},
     {"allocate-shared",  onSchedule<allocateShared>,  Need::Required},  // a buffer lives until its last dot's wait
     {"insert-barriers",  onSchedule<insertBarriers>,  Need::Required},  // needs the buffers' offsets
     {"take-turns",       onSchedule<takeTurns>},

@@ -57,6 +57,8 @@ Step stepFor(Planner& planner, const Op& op) {
     case Opcode::Assert: return planAssert(planner, op);
     case Opcode::Libdevice: return planLibdevice(planner, op);
     case Opcode::Assume:
+    case Opcode::AwaitLaunch:
+    case Opcode::AdmitLaunch:
     case Opcode::Barrier: return {};  // one thread runs the whole program, in order
     case Opcode::Asm: throw UserError(op.loc, "the cpu executor cannot run inline PTX").help("use the `sim` executor");
     default: return planElementwise(planner, op);

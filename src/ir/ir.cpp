@@ -236,6 +236,12 @@ std::optional<int64_t> constantInteger(const Value* value) {
   return isSigned(dtype) ? signExtend(*bits, bitWidth(dtype)) : int64_t(*bits);
 }
 
+int64_t slotBytes(const Value& buffer) {
+  const Op* alloc = buffer.def();
+  return alloc && alloc->hasAttr("slot_bytes") ? alloc->intAttr("slot_bytes")
+                                               : buffer.type.size() * buffer.type.elementBytes();
+}
+
 bool isRemovable(const Op& op) {
   if (op.is(Opcode::Load)) return op.intAttr("volatile") == 0;
   if (op.is(Opcode::Asm)) return op.intAttr("pure") != 0;

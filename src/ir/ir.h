@@ -222,6 +222,9 @@ std::optional<uint64_t> constantBits(const Value* value);
 // The same for an integer, extended by its signedness.
 std::optional<int64_t> constantInteger(const Value* value);
 
+// From one slot of a buffer to the next.
+int64_t slotBytes(const Value& buffer);
+
 // Whether removing the op, were its results unused, would change nothing. Looks into regions.
 bool isRemovable(const Op& op);
 

@@ -89,6 +89,8 @@ class KernelBuilder {
   Value* atomicCas(const Operand& pointer, const Operand& expected, const Operand& x, const std::string& order,
                    const std::string& scope);
   void barrier();
+  void awaitLaunch();
+  void admitLaunch();
 
   // Products (dot.cpp).
   Value* dot(const Operand& a, const Operand& b, const OptionalOperand& acc, const std::string& precision,

@@ -186,5 +186,7 @@ Value* KernelBuilder::atomicCas(const Operand& pointer, const Operand& expected,
 }
 
 void KernelBuilder::barrier() { ir().op(Opcode::Barrier, {}); }
+void KernelBuilder::awaitLaunch() { ir().op(Opcode::AwaitLaunch, {}); }
+void KernelBuilder::admitLaunch() { ir().op(Opcode::AdmitLaunch, {}); }
 
 }  // namespace tegula::lang

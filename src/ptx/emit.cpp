@@ -21,8 +21,13 @@ void emitSpecialRegister(Emitter& e, const Op& op, const char* name) {
 }
 
 void emitSlot(Emitter& e, const Op& op) {
-  const Reg offset = multiply(e.ptx, e.scalar(op.operand(1)), word(op.type().size() * op.type().elementBytes()));
+  const Reg offset = multiply(e.ptx, e.scalar(op.operand(1)), word(slotBytes(*op.operand(0))));
   e.bind(op.result(), {add(e.ptx, e.scalar(op.operand(0)), offset)});
+}
+
+// On older GPUs launches never overlap, so there is nothing to do.
+void controlLaunches(Emitter& e, const char* action) {
+  if (e.target.hasDependentLaunch) e.ptx.effect("griddepcontrol.$0;", action);
 }
 
 std::string parameterName(const Value* parameter) { return format("__tegula_parameter_$0", parameter->index()); }
@@ -82,6 +87,8 @@ void emitOp(Emitter& e, const Op& op) {
     case Opcode::Atomic:
     case Opcode::AtomicCas: return emitAtomic(e, op);
     case Opcode::Barrier: return e.barrier();
+    case Opcode::AwaitLaunch: return controlLaunches(e, "wait");
+    case Opcode::AdmitLaunch: return controlLaunches(e, "launch_dependents");
     case Opcode::Reduce: return emitReduce(e, op);
     case Opcode::Scan: return emitScan(e, op);
     case Opcode::Map: return emitMap(e, op);

@@ -38,6 +38,19 @@ Shape boxOf(const Emitter& e, const Op& copy, const Shape& tile) {
   return box;
 }
 
+// The first element of each box that a copy in brings.
+Bases boxStarts(const Emitter& e, const Op& copy, const Shape& tile) {
+  const Shape box = boxOf(e, copy, tile), &kept = copy.hasAttr("kept") ? copy.listAttr("kept") : tile;
+  Bases starts{0};
+  for (int axis = int(tile.size()); axis-- > 0;) {
+    const size_t count = starts.size();
+    for (int64_t at = box[axis]; at < kept[axis]; at += box[axis]) {
+      for (size_t i = 0; i < count; ++i) starts.push_back(starts[i] | indexAt(tile, axis, at));
+    }
+  }
+  return starts;
+}
+
 Reg isBlockOfPair(Emitter& e, int64_t rank) {
   return compare(e.ptx, "eq", false, e.ptx.pure(Width::B32, "mov.u32 $d, %cluster_ctarank;"), word(rank));
 }
@@ -54,16 +67,14 @@ void emitCopyIn(Emitter& e, const Op& op) {
   checkWindow(e, op);
   const Type& slot = op.operand(1)->type;
   const Bases offsets = byteOffsets(*slot.layout, slot.elementBytes());
-  const Bases boxes = bitsOf(uint32_t(slot.size() - 1) & ~indexMaskOf(boxOf(e, op, slot.shape), slot.shape));
   const Reg barrier = fullBarrier(e, op.operand(2)), isElected = bitAnd(e.ptx, e.elect(), isFirstWarp(e));
   const bool multicasts = op.hasAttr("multicast");
   const std::string pattern = format(
       "$$0cp.async.bulk.tensor.$$1d.shared::cluster.global.mbarrier::complete_tx::bytes$0 $$2, [$$3, $$4], $$5$1;",
       multicasts ? ".multicast::cluster" : "", multicasts ? ", 3" : "");
-  for (uint32_t i = 0; i < 1u << boxes.size(); ++i) {
-    const uint32_t index = xorOf(boxes, i);
+  for (int i = 0; const uint32_t index : boxStarts(e, op, slot.shape)) {
     const Regs coordinates = coordinatesOf(e, op, slot.shape, index, {});
-    const Reg issues = multicasts ? bitAnd(e.ptx, isElected, isBlockOfPair(e, i % 2)) : isElected;
+    const Reg issues = multicasts ? bitAnd(e.ptx, isElected, isBlockOfPair(e, i++ % 2)) : isElected;
     e.ptx.effect(pattern, guard(issues), coordinates.size(),
                  address(e.scalar(op.operand(1)).plus(xorOf(offsets, index))), mapAddress(e, op.intAttr("map")),
                  coordinates, address(barrier));

@@ -37,7 +37,7 @@ std::vector<Lifetime> findLifetimes(const Function& function, const Schedule& sc
     }
     if (op->is(Opcode::Alloc) || op->is(Opcode::Ring)) {
       buffers[op->result()] = lifetimes.size();
-      lifetimes.push_back({op, bufferBytes(op->type()), sharedAlignment(op->type()), now, now});
+      lifetimes.push_back({op, bufferBytes(op->result()), sharedAlignment(op->type()), now, now});
     } else if (const int64_t bytes = scratchBytes(*op, schedule.sharedWrite()); bytes > 0 && isInProducer(*op)) {
       lifetimes.push_back({op, bytes, kLeastSharedAlignment, 0, int(ops.size())});  // the consumers may be anywhere
     } else if (bytes > 0) {

@@ -196,7 +196,9 @@ class Checker {
       case Ring: require(op, roles_ && !op.parent(), "to stand before the kernel's roles"); [[fallthrough]];
       case Alloc:
         requireAttr(op, "offset");
-        return checkPlace(op, "offset", op.intAttr("offset"), bufferBytes(op.type()), sharedAlignment(op.type()));
+        requireOfAttr(op, "slot_bytes", op.intAttr("slot_bytes") % sharedAlignment(op.type()) == 0,
+                      format("be a multiple of $0", sharedAlignment(op.type())));
+        return checkPlace(op, "offset", op.intAttr("offset"), bufferBytes(op.result()), sharedAlignment(op.type()));
       case RingRelease: return requireOfAttr(op, "keep", op.intAttr("keep") < in(op).slots, "be below its slots");
       default: return;
     }
@@ -267,14 +269,21 @@ class Checker {
     for (size_t i = 0; i < axes.size(); ++i) {
       if (axes[i] >= 0) box[axes[i]] = map.box[i];
     }
-    require(op, std::ranges::all_of(box, isPowerOfTwo) && std::ranges::equal(box, tile.shape, std::less_equal()),
+    const auto isWhole = [&](int64_t extent) {
+      return isPowerOfTwo(extent) || (op.hasAttr("kept") && extent % 8 == 0);
+    };
+    require(op, std::ranges::all_of(box, isWhole) && std::ranges::equal(box, tile.shape, std::less_equal()),
             "a tile that is made of its map's boxes");
     return box;
   }
 
   void checkCopyIn(const Op& op) const {
     const Type& slot = in(op, 1);
-    checkedBox(op, slot);
+    const Shape box = checkedBox(op, slot), &kept = op.hasAttr("kept") ? op.listAttr("kept") : slot.shape;
+    const auto isMultiple = [](int64_t extent, int64_t ofBox) { return extent % ofBox == 0; };
+    requireOfAttr(op, "kept",
+                  std::ranges::equal(kept, slot.shape, std::less_equal()) && std::ranges::equal(kept, box, isMultiple),
+                  "be whole boxes within its slot");
     const int axis = contiguousAxis(op);
     const bool isRow = slot.size() == slot.shape[axis];
     requireLayout(op, "slot", slot, isRow ? rowMajor(slot.shape) : swizzled(slot.shape, axis, slot.elementBytes()));
@@ -286,7 +295,8 @@ class Checker {
     const Shape box = checkedBox(op, tile);
     require(op, warpBox(*tile.layout, tile.shape, contiguousAxis(op), tile.elementBytes()) == box,
             "a layout in which each warp holds whole boxes of its map");
-    require(op, bufferBytes(in(op, 1)) >= 2 * kWarpBoxBytes * warps_, "a staging buffer of 4096 bytes for each warp");
+    require(op, bufferBytes(op.operand(1)) >= 2 * kWarpBoxBytes * warps_,
+            "a staging buffer of 4096 bytes for each warp");
   }
 
   const Function& function_;

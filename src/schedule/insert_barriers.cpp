@@ -57,7 +57,7 @@ std::vector<SharedUse> sharedUses(const Op& op) {
     if (!operand->type.isBuffer()) continue;
     const Value* buffer = allocationOf(operand);
     const int64_t offset = buffer->def()->intAttr("offset");
-    uses.push_back({kind, offset, offset + bufferBytes(buffer->type), buffer->type.slots > 1 ? buffer : nullptr});
+    uses.push_back({kind, offset, offset + bufferBytes(buffer), buffer->type.slots > 1 ? buffer : nullptr});
   }
   return uses;
 }

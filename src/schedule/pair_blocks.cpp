@@ -22,7 +22,7 @@ namespace {
 constexpr int kSectorBytes = 32;
 constexpr int kSwizzleRows = 8;
 constexpr int kWidestClass = 16;    // the greatest divisor that an integer argument is specialized for
-constexpr int kFewUsesOfLoad = 64;  // multiply-adds for each element, as in a tile of 128 by 128
+constexpr int kFewUsesOfLoad = 77;  // multiply-adds for each element, as in a tile of 128 by 192
 constexpr size_t kRingOfCopy = 2;
 
 // L2 serves a request for part of a sector to each multiprocessor by itself, at about 6 TB/s in all.
@@ -37,14 +37,15 @@ bool isBoundByLoads(const Block& consumer) {
   std::vector<Op*> dots = consumer.walk();
   std::erase_if(dots, [](const Op* op) { return !isDot(*op); });
   if (dots.size() != 1 || !dots[0]->is(Opcode::DotAsync)) return false;
-  const Shape& shape = dots[0]->type().shape;
+  const Shape& shape = dots[0]->hasAttr("extents") ? dots[0]->listAttr("extents") : dots[0]->type().shape;
   return shape[0] * shape[1] <= kFewUsesOfLoad * (shape[0] + shape[1]);
 }
 
 // Each block of a pair sends half of the boxes.
 bool makeBoxesEven(const Op& copy, LaunchPlan& plan) {
   std::vector<int>& box = plan.maps[copy.intAttr("map")].box;
-  if (elementCount(Shape(box.begin(), box.end())) < copy.operand(1)->type.size()) return true;
+  const Shape& copied = copy.hasAttr("kept") ? copy.listAttr("kept") : copy.operand(1)->type.shape;
+  if (elementCount(Shape(box.begin(), box.end())) < elementCount(copied)) return true;
   if (box.size() < 2 || box[1] < 2 * kSwizzleRows) return false;
   box[1] /= 2;
   return true;

@@ -59,6 +59,8 @@ void placeMoves(Function& function, Schedule& schedule);  // moves.cpp
 void staggerDots(Function& function, Schedule& schedule);
 void chooseWidths(Function& function, Schedule& schedule);
 void placeDotWaits(Function& function, Schedule& schedule);
+void trimBuffers(Function& function, Schedule& schedule);
+void deepenRings(Function& function, Schedule& schedule);
 void allocateShared(Function& function, Schedule& schedule);
 void insertBarriers(Function& function, Schedule& schedule);
 void takeTurns(Function& function, Schedule& schedule);

@@ -186,11 +186,11 @@ class WaitPlacer {
   bool overfills(const Op& op, const Queue& queue) const {
     if (!op.is(Opcode::Alloc) || queue.size() < 2) return false;
     std::unordered_set<const Value*> held;
-    int64_t bytes = bufferBytes(op.type());
+    int64_t bytes = bufferBytes(op.result());
     for (const InFlight& dot : queue) {
       for (const Value* buffer : buffersOf(*dot.dot)) {
         const bool isStaged = buffer->definedBy(Opcode::Alloc) && buffer->block() == &block_;
-        if (isStaged && held.insert(buffer).second) bytes += bufferBytes(buffer->type);
+        if (isStaged && held.insert(buffer).second) bytes += bufferBytes(buffer);
       }
     }
     return bytes > mostStagedBytes_;

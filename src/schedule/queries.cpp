@@ -108,7 +108,7 @@ Value* allocationOf(Value* buffer) {
   return buffer;
 }
 
-int64_t bufferBytes(const Type& buffer) { return buffer.slots * buffer.size() * buffer.elementBytes(); }
+int64_t bufferBytes(const Value* buffer) { return buffer->type.slots * slotBytes(*buffer); }
 
 Value* slotOf(Builder builder, Value* buffer, Value* number) {
   Type slot = buffer->type;

@@ -48,7 +48,7 @@ Op& ancestorIn(const Block& block, Op& op);
 // The allocation that a buffer is a slot or a view of.
 Value* allocationOf(Value* buffer);
 
-int64_t bufferBytes(const Type& buffer);
+int64_t bufferBytes(const Value* buffer);
 
 Value* slotOf(Builder builder, Value* buffer, Value* number);
 Value* viewOf(Builder builder, Value* buffer, const std::vector<int64_t>& order);

@@ -58,6 +58,7 @@ bool hasProducer(const Function& function) {
 RunAhead::RunAhead(const Function& function, const Schedule& schedule)
     : schedule_(schedule), roots_(function), ranges_(function) {
   for (Op* op : function.walk()) {
+    if (op->is(Opcode::AwaitLaunch) && !op->parent()) continue;  // the producer waits there too
     if (op->hasAny(Reads | Writes | Orders)) effects_.push_back(op);
     if (op->hasAny(Writes | Orders)) writes_.push_back(op);
   }

@@ -68,6 +68,11 @@ std::pair<Op*, Op*> stretchOf(const Block& block, const std::vector<Op*>& users)
   return {ops.front(), ops.back()};
 }
 
+bool isProducers(const Op& op) {
+  return isWindowCheck(op) || op.is(Opcode::CopyIn) || op.is(Opcode::CopyAsync) || op.is(Opcode::RingAcquire) ||
+         op.is(Opcode::RingPublish) || op.is(Opcode::ProxyFence);
+}
+
 class Specializer {
  public:
   Specializer(Function& function, Schedule& schedule) : function_(function), schedule_(schedule) {}
@@ -200,10 +205,12 @@ class Specializer {
 
   // Nothing that the producer needs depends on what goes here, so the stand-ins for its results are dead.
   void stripProducer() {
-    for (Op* op : roles_->region(1).walk()) {
-      const bool isProducers = isWindowCheck(*op) || op->is(Opcode::CopyIn) || op->is(Opcode::CopyAsync) ||
-                               op->is(Opcode::RingAcquire) || op->is(Opcode::RingPublish) || op->is(Opcode::ProxyFence);
-      if (isProducers || op->hasAny(Control) || isRemovable(*op)) continue;
+    const std::vector<Op*> ops = roles_->region(1).walk();
+    for (auto at = ops.begin(); at != ops.end(); ++at) {
+      Op* op = *at;
+      if (isProducers(*op) || op->hasAny(Control) || isRemovable(*op)) continue;
+      if (op->is(Opcode::AwaitLaunch) && std::any_of(at, ops.end(), [](Op* later) { return isProducers(*later); }))
+        continue;
       Values standIns;
       for (const Value* result : op->results()) standIns.push_back(Builder::before(*op).constant(result->type, 0));
       op->replaceWith(standIns);

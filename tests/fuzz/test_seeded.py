@@ -23,8 +23,8 @@ REACHED_BY = {
     "rows": "share-divisors align-rows prefetch-loads",
     "dots": "fold-accumulators",
     "products": "fit-warps load-by-tma load-by-producer store-by-tma order-programs pipeline-loops stagger-dots "
-    "delay-stores pair-blocks carry-offsets",
-    "attention": "guard-scales flush-weights take-turns",
+    "delay-stores pair-blocks carry-offsets trim-buffers",
+    "attention": "guard-scales flush-weights take-turns deepen-rings",
 }
 REQUIRED = (
     "pad-extents stage-operands specialize-warps stage-stores assign-layouts place-moves choose-widths place-dot-waits "

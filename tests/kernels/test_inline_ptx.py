@@ -1,5 +1,8 @@
 """Inline PTX, which `cpu` hands to `sim`, and what the language builds on it."""
 
+import itertools
+import re
+
 import numpy as np
 import pytest
 
@@ -109,3 +112,30 @@ def test_dependent_launches_see_what_the_one_before_wrote(capability):
         return
     order = [ptx.index(text) for text in ("control.wait", "ld.global", "control.launch_dependents", "st.global")]
     assert order == sorted(order)
+
+
+@tegula.jit
+def chained_product(A, B, C, K, IN_BRANCH: tl.constexpr):
+    i = tl.arange(0, 64)
+    if K > 0 if IN_BRANCH else True:
+        tl.extra.cuda.gdc_wait()
+    total = tl.zeros((64, 64), tl.float32)
+    for k in range(0, K, 64):
+        total = tl.dot(tl.load(A + i[:, None] * K + k + i), tl.load(B + i * K + k + i[:, None]), total)
+        tl.extra.cuda.gdc_launch_dependents()
+    tl.store(C + i[:, None] * 64 + i, total)
+
+
+@pytest.mark.hopper
+@pytest.mark.parametrize("in_branch", [False, True])
+def test_a_producer_waits_for_the_launch_before_too(in_branch):
+    a, b, c = whole((64, 320), np.float16), whole((64, 320), np.float16), blank((64, 64), f32)
+    ptx = chained_product[(1,)](a, b, c, 320, in_branch, launch_pdl=True).asm["ptx"]
+    check(c, a.astype(f32) @ b.astype(f32).T)
+    events = re.findall(r"control\.wait|wgmma\.commit|tensor\.2d\.shared", ptx)
+    waits, multiplies, loads = "control.wait", "wgmma.commit", "tensor.2d.shared"
+    assert [event for event, _ in itertools.groupby(events)] == [
+        waits,
+        multiplies,
+        *([] if in_branch else [waits, loads]),
+    ]

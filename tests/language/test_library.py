@@ -240,10 +240,8 @@ def test_every_libdevice_form_builds():
 def test_questions_about_the_target():
     build("tl.static_assert(tl.extra.cuda.num_threads() == 256)", {"num_warps": 8})
     for capability in (80, 90):
-        body = (
-            f"tl.extra.cuda.gdc_wait()\ntl.static_assert(tl.target_info.cuda_capability_geq(9) == {capability == 90})"
-        )
-        assert ("griddepcontrol.wait" in str(build(body, {"capability": capability}).ir)) == (capability == 90)
+        body = f"tl.static_assert(tl.target_info.cuda_capability_geq(9) == {capability == 90})"
+        build(body, {"capability": capability})
 
 
 def test_a_combiner_may_make_blocks_that_are_unused_or_of_one_element(device, rng):

@@ -156,6 +156,14 @@ def test_one_warpgroup_of_attention_gives_up_a_stage_for_a_second_block():
     assert "buffer<2 of" in compiled.asm["sched"]
 
 
+@pytest.mark.parametrize("size, slots", [(128, 2), (256, 1)])
+def test_the_queries_get_a_second_slot_where_there_is_room(size, slots):
+    arguments = [tl.float16] * 4 + [tl.float32, 4096, 0.1, size, False, 128, 64]
+    compiled = kernels.attention.warmup(*arguments, grid=(1,), num_warps=8, num_stages=3)
+    fewest = min(map(int, re.findall(r"= ring .*buffer<(\d+) of", compiled.asm["sched"])))
+    assert fewest == slots
+
+
 def test_causal_attention_starts_its_longest_programs_first():
     assert "the longest programs start first" in notes(attention(causal=True))
 

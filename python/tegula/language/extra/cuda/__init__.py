@@ -36,18 +36,13 @@ def num_threads() -> int:
     return 32 * num_warps()
 
 
-def _control_dependents(action: str) -> None:
-    if current().options.capability >= 90:  # Before that, kernels never overlap, so there is nothing to do.
-        builder().inline_asm(f"griddepcontrol.{action}; mov.u32 $0, 0;", "=r", (), [int32], False, 1)
-
-
 @builtin
 def gdc_wait() -> None:
     """In a kernel launched with `launch_pdl=True`, waits until the one before it has finished."""
-    _control_dependents("wait")
+    builder().await_launch()
 
 
 @builtin
 def gdc_launch_dependents() -> None:
     """Lets the next kernel start early, if that is launched with `launch_pdl=True`."""
-    _control_dependents("launch_dependents")
+    builder().admit_launch()
