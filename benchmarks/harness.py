@@ -15,6 +15,8 @@ from typing import Any
 Record = dict[str, Any]
 Call = Callable[[], Any]
 
+_LEAD_CLOCKS = 600_000  # for each call: more than the host needs for one with autograd
+
 
 def parse_options(description: str | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
@@ -40,7 +42,9 @@ def microseconds(calls: dict[Any, Call], on_gpu: bool, repeats: int = 15) -> dic
         spans = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in turns]
         torch.cuda.synchronize()
         time.sleep(0.03)
-        torch.cuda._sleep(200_000 * len(turns))  # lets the host run ahead, which keeps launch cost out of the spans
+        torch.cuda._sleep(
+            _LEAD_CLOCKS * len(turns)
+        )  # lets the host run ahead, which keeps launch cost out of the spans
         for call, (start, end) in zip(turns, spans):
             flush.zero_()
             start.record()
