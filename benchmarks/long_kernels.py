@@ -120,24 +120,20 @@ def hold(kernel: tegula.JITFunction, steps: int) -> tegula._core.HeldLaunch:
     return tegula.jit(kernel.fn)._dispatcher.hold((1,), (*ARRAYS, 4096, steps), {})
 
 
-def seconds_to_compile(kernel: tegula.JITFunction, steps: int, repeats: int) -> tuple[float, float]:
+def seconds_to_compile(kernel: tegula.JITFunction, steps: int) -> tuple[float, float]:
     """In the front end, and in the passes and the emitter."""
-    times = []
-    for _ in range(repeats):
-        start = time.thread_time()
-        held = hold(kernel, steps)
-        built = time.thread_time()
-        held.fingerprint()
-        times.append((built - start, time.thread_time() - built))
-    front, back = zip(*times)
-    return min(front), min(back)
+    start = time.thread_time()
+    held = hold(kernel, steps)
+    built = time.thread_time()
+    held.fingerprint()
+    return built - start, time.thread_time() - built
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*")
     parser.add_argument("--length", type=int, default=50, help="the steps of the shorter kernel")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
     os.environ.setdefault("TEGULA_DEVICE", "sim")
     worst = 0.0
@@ -147,7 +143,10 @@ def main() -> None:
         for kernel in KERNELS:
             if options.names and kernel.__name__ not in options.names:
                 continue
-            times = [seconds_to_compile(kernel, options.length * factor, options.repeats) for factor in (1, 10)]
+            # The two take turns, so that a busy spell of the machine does not fall on one alone.
+            lengths = (options.length, 10 * options.length)
+            rounds = [[seconds_to_compile(kernel, steps) for steps in lengths] for _ in range(options.repeats)]
+            times = np.min(rounds, axis=0)
             cells = [f"{1e3 * short:9.1f}{1e3 * long:9.1f}{long / short:7.1f}" for short, long in zip(*times)]
             print(f"{kernel.__name__:16}{''.join(cells)}", flush=True)
             worst = max(worst, *(long / short for short, long in zip(*times)))

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <memory_resource>
 
 #include "support/bits.h"
 
@@ -184,10 +185,12 @@ std::vector<Op*> Block::walk() const {
   return ops;
 }
 
+// Each kind lies together in the order of its making, so that a walk over a long function streams through memory.
 struct Function::Arena {
-  std::deque<Op> ops;
-  std::deque<Block> blocks;
-  std::deque<Value> values;
+  std::pmr::monotonic_buffer_resource ofOps, ofBlocks, ofValues;
+  std::pmr::deque<Op> ops{&ofOps};
+  std::pmr::deque<Block> blocks{&ofBlocks};
+  std::pmr::deque<Value> values{&ofValues};
 };
 
 Function::Function(std::string name) : name(std::move(name)), arena_(std::make_unique<Arena>()), body_(newBlock()) {}

@@ -68,5 +68,5 @@ def test_compile_time_grows_about_linearly(kernel, monkeypatch):
     monkeypatch.setenv("TEGULA_DEVICE", "sim")
     monkeypatch.setenv("TEGULA_ALWAYS_COMPILE", "1")
     monkeypatch.delenv("TEGULA_VERIFY")
-    short, long = (long_kernels.seconds_to_compile(kernel, steps, 2)[1] for steps in (30, 300))
+    short, long = (min(long_kernels.seconds_to_compile(kernel, steps)[1] for _ in range(2)) for steps in (30, 300))
     assert long < 2 * long_kernels.MOST_RATIO * short
