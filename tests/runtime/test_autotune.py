@@ -2,6 +2,7 @@
 
 import array
 import json
+import os
 import sys
 import time
 
@@ -135,6 +136,18 @@ def test_what_has_no_lasting_name_or_another_timer_is_not_kept(tmp_path):
     timer = lambda launch, quantiles: launch() or 1.0  # noqa: E731
     assert spun(key=object())[1] and spun(do_bench=timer)[1] and not any(tmp_path.iterdir())
     assert spun(do_bench=timer, cache_results=True)[1] and not spun(do_bench=timer, cache_results=True)[1]
+
+
+def test_the_least_recently_used_choices_make_room(tmp_path, monkeypatch):
+    monkeypatch.setenv("TEGULA_CACHE_LIMIT", "128K")
+    fit = tmp_path / "matmul-cpu.json"
+    fit.touch()
+    spun(key=1), spun(key=2)
+    for path in tmp_path.glob("cpu/*"):
+        os.utime(path, (0, 0))
+    assert not spun(key=1)[1] and spun(key=3)[1]
+    assert len(list(tmp_path.glob("cpu/*"))) == 2 and fit.exists()
+    assert not spun(key=1)[1] and spun(key=2)[1]
 
 
 def test_choices_are_private_to_the_user(tmp_path, monkeypatch):

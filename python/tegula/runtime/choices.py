@@ -1,9 +1,12 @@
 """The autotuner's choices on disk: a file for each device, kernel, key and list of configurations."""
 
+import contextlib
 import enum
 import hashlib
+import os
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from tegula import _core
@@ -13,6 +16,7 @@ from tegula.runtime import records
 from tegula.runtime.arrays import is_dtype
 
 CHOICE = records.Format("tegula autotuning choice", 1)
+_CACHE_BYTES_PER_CHOICE = 16 * 4096  # so that one device's files take a sixteenth as much as the kernels may
 
 
 def _spelling(value: Any) -> str:
@@ -31,6 +35,15 @@ def _spelling(value: Any) -> str:
     raise TypeError(value)
 
 
+def _prune(folder: Path) -> None:
+    """Removes the least recently used beyond the limit. Other processes may be doing the same."""
+    most, paths = max(_core.cache_limit() // _CACHE_BYTES_PER_CHOICE, 1), list(folder.glob("*.json"))
+    if len(paths) > most:
+        with contextlib.suppress(OSError):
+            for path in sorted(paths, key=os.path.getmtime)[: -(most - most // 8)]:
+                path.unlink(missing_ok=True)
+
+
 class Choice:
     """The place of one. `launch` stands for the kernel: its key covers all that the front end built for it."""
 
@@ -44,9 +57,12 @@ class Choice:
     def recall(self) -> int | None:
         """The index of the winner."""
         try:
-            return self._configs.index(CHOICE.read(self._path)["best"])
+            index = self._configs.index(CHOICE.read(self._path)["best"])
         except (TegulaError, LookupError, ValueError):
             return None
+        with contextlib.suppress(OSError):
+            os.utime(self._path)  # the time of its last use
+        return index
 
     def remember(self, times: dict[int, float]) -> None:
         """Takes the milliseconds by index, with the winner's first."""
@@ -55,3 +71,4 @@ class Choice:
             CHOICE.write(self._path, device=self._device, key=self._key, best=next(iter(named)), milliseconds=named)
         except TegulaError:
             warnings.warn(f"cannot keep the results of autotuning in {self._path.parent}", stacklevel=1)
+        _prune(self._path.parent)
