@@ -74,10 +74,13 @@ Edits::Edits(const Function& function, const CompileOptions& options, const Targ
   for (const Value* parameter : function.parameters()) {
     declared_->addParameter(parameter->name, parameter->type, function.divisorOf(parameter->index()));
   }
-  if (!overrideFolder_.empty() && !dumps()) tellIfAllAreForOthers();
+  if (!overrideFolder_.empty() && overrideFolder_ != dumpFolder_) tellIfUnusable();
 }
 
-void Edits::tellIfAllAreForOthers() const {
+void Edits::tellIfUnusable() const {
+  if (fileIdentity(overrideFolder_).empty())
+    return tell(format("not using $0: there is no such folder", overrideFolder_));
+  if (dumps()) return;
   const std::vector<std::string> names = namesIn(overrideFolder_);
   const auto has = [&](const std::string& prefix) {
     return std::ranges::any_of(names, [&](const std::string& name) { return name.starts_with(prefix); });

@@ -50,7 +50,7 @@ class Edits {
   std::unique_ptr<Function> parseChecked(const File& file) const;
   void emit(const File& sched, GpuProgram& program) const;
   void tell(const std::string& message) const;
-  void tellIfAllAreForOthers() const;
+  void tellIfUnusable() const;
 
   std::string dumpFolder_, overrideFolder_, name_, key_;
   const Target& target_;

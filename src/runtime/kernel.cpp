@@ -172,10 +172,9 @@ Variant Kernel::choose(Grid grid, const Arguments& arguments, std::vector<Tensor
 }
 
 void Kernel::simulate(const Loaded& loaded, Grid grid, const Arguments& arguments, const HostHooks& hooks) {
-  const auto number = [](std::string_view name) { return std::strtoull(setting(name).c_str(), nullptr, 0); };
-  const sim::Options options{.seed = number("SIM_SEED"),
-                             .multiprocessors = int(number("SIM_MULTIPROCESSORS")),
-                             .checkGlobalRaces = number("SIM_GLOBAL_RACES") != 0,
+  const sim::Options options{.seed = numberSetting("SIM_SEED"),
+                             .multiprocessors = int(numberSetting("SIM_MULTIPROCESSORS")),
+                             .checkGlobalRaces = numberSetting("SIM_GLOBAL_RACES") != 0,
                              .poll = hooks.poll,
                              .print = hooks.print};
   std::vector<HostStorage> memory(arguments.hostStorages().begin(), arguments.hostStorages().end());

@@ -1,12 +1,13 @@
 #include "runtime/settings.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <cstdlib>
 #include <cstring>
 #include <functional>
 #include <vector>
 
-#include "support/format.h"
+#include "support/error.h"
 
 extern char** environ;
 
@@ -56,6 +57,15 @@ struct Snapshot {
 std::string setting(std::string_view name) {
   std::string value = variable(format("TEGULA_$0", name));
   return value.empty() ? variable(format("TRITON_$0", name)) : value;
+}
+
+uint64_t numberSetting(std::string_view name) {
+  const std::string text = setting(name);
+  char* end = nullptr;
+  errno = 0;
+  const uint64_t number = std::strtoull(text.c_str(), &end, 0);
+  if (*end == '\0' && errno != ERANGE) return number;
+  throw UserError(ErrorKind::Launch, nullptr, format("TEGULA_$0 must be a whole number, not '$1'", name, text));
 }
 
 uint64_t settingsStamp() {

@@ -7,7 +7,7 @@ import pytest
 
 import tegula
 import tegula.language as tl
-from tegula.errors import ExecutionError, OutOfResources
+from tegula.errors import ExecutionError, LaunchError, OutOfResources
 from tegula.sim import Module
 
 from .. import benchmarks
@@ -250,3 +250,9 @@ def test_the_tensor_maps_stay_within_the_room_for_parameters():
     check(out, 130 * (wide(a[:2]) @ wide(a[1:])).sum(0))
     assert 250 <= count(compiled, r"\.param \.align 64") < 32764 // 128
     assert "no TMA: the kernel's parameters have no room for another tensor map" in notes(compiled)
+
+
+def test_a_setting_of_the_simulator_must_be_a_number(monkeypatch):
+    monkeypatch.setenv("TEGULA_SIM_SEED", "7x")
+    with pytest.raises(LaunchError, match="TEGULA_SIM_SEED must be a whole number, not '7x'"):
+        matmul()

@@ -184,3 +184,9 @@ def test_tile_ir_takes_no_attribute_of_a_schedule(folder):
     path, line = edit(folder, "tile", load, load + "width=4 ")
     with pytest.raises(CompilationError, match=f"^{path}:{line}: error: this belongs in scheduled IR"):
         launch()
+
+
+def test_a_missing_folder_of_edits_is_pointed_out(folder, monkeypatch, capfd):
+    monkeypatch.setenv("TEGULA_OVERRIDE_DIR", f"{folder}s")
+    assert launch()[0] == 1000
+    assert f"not using {folder}s: there is no such folder" in capfd.readouterr().err
