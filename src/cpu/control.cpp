@@ -47,16 +47,26 @@ bool pollsMemory(const Op& loop) {
   });
 }
 
+// On a GPU, a loop that fails here would run on with indices that its range does not have.
 template <class Index>
-Step countedLoop(const Buffers& bounds, Buffer index, bool down, Step enter, Steps body) {
-  return [=, enter = std::move(enter), body = std::move(body)](Frame& frame) {
-    using Unsigned = std::make_unsigned_t<Index>;
+Step countedLoop(const Op& op, const Buffers& bounds, Buffer index, Step enter, Steps body) {
+  return [=, loc = op.loc, down = op.intAttr("down") != 0, enter = std::move(enter),
+          body = std::move(body)](Frame& frame) {
     const Index stop = *frame.at<Index>(bounds[1]), step = *frame.at<Index>(bounds[2]);
+    const auto fault = [&](Index at, std::string_view problem) {
+      return UserError(
+          ErrorKind::Execution, loc,
+          format("in program ($0), this loop's step of $1 from $2 $3", join(frame.program), step, at, problem));
+    };
     enter(frame);
-    for (Index i = *frame.at<Index>(bounds[0]); down ? i > stop : i < stop; i = Index(Unsigned(i) + Unsigned(step))) {
+    for (Index i = *frame.at<Index>(bounds[0]), next = 0; down ? i > stop : i < stop; i = next) {
+      if (down ? step >= 0 : step <= 0)
+        throw fault(i, format("never reaches $0", stop)).help("only a constant negative step counts down");
       *frame.at<Index>(index) = i;
       frame.spend(body.work);
       body(frame);
+      if (__builtin_add_overflow(i, step, &next))
+        throw fault(i, format("overflows $0 bits", 8 * sizeof i)).help("widen a bound with .to(tl.int64)");
     }
   };
 }
@@ -84,7 +94,7 @@ Step planFor(Planner& planner, const Op& op) {
   Steps body = planYieldingTo(planner, op.region(), carried);
 
   const auto loop = bitWidth(arguments[0]->type.dtype) == 32 ? countedLoop<int32_t> : countedLoop<int64_t>;
-  return loop(bounds, index, op.intAttr("down") != 0, std::move(enter), std::move(body));
+  return loop(op, bounds, index, std::move(enter), std::move(body));
 }
 
 Step planWhile(Planner& planner, const Op& op) {

@@ -108,5 +108,20 @@ TEST(Faults, AnAssertionNamesTheFirstElementThatFails) {
             "7: assertion failed in program (0, 0, 0) at index (1, 2): too large");
 }
 
+TEST(Faults, ALoopThatWouldNeverEndIsOne) {
+  const auto loop = [](int32_t start, int32_t stop, int32_t step) {
+    return Call("func @f(%a: i32, %b: i32, %c: i32) {\nfor %a, %b, %c (%i: i32) {\nyield\n}\nyield\n}")
+        .word(start)
+        .word(stop)
+        .word(step)
+        .fault();
+  };
+  EXPECT_EQ(loop(INT32_MAX - 7, INT32_MAX, 4),
+            "2: in program (0, 0, 0), this loop's step of 4 from 2147483644 overflows 32 bits");
+  EXPECT_EQ(loop(0, 5, 0), "2: in program (0, 0, 0), this loop's step of 0 from 0 never reaches 5");
+  EXPECT_EQ(loop(INT32_MAX - 8, INT32_MAX, 4), "no fault");
+  EXPECT_EQ(loop(5, 0, -1), "no fault");
+}
+
 }  // namespace
 }  // namespace tegula::cpu

@@ -70,13 +70,15 @@ TEST(Launch, PollingStopsADeadlockAnEndlessLoopAndAHugeGrid) {
   EXPECT_THROW(Call(kCount).array("total", counter).run({0x7FFFFFFF, 65535, 65535}, interruptingAfter(3)), Interrupt);
 
   // Program 0 ends, which leaves the caller's thread with nothing but polling to do.
-  Call endless(R"(func @endless(%stop: i32) {
+  Call endless(R"(func @endless(%few: i64) {
     %id = program_id axis=0 : i32
-    %zero = const 0 : i32
-    %one = const 1 : i32
-    %first = eq %id, %zero
-    %step = select %first, %one, %zero
-    for %zero, %stop, %step (%i: i32) {
+    %wide = cast %id : i64
+    %zero = const 0 : i64
+    %one = const 1 : i64
+    %most = const 9223372036854775807 : i64
+    %first = eq %wide, %zero
+    %stop = select %first, %few, %most
+    for %zero, %stop, %one (%i: i64) {
       yield
     }
     yield
