@@ -40,11 +40,12 @@ class Operand {
     }
   }
 
-  // The words of one instruction: each holds neighbours along K; an A has a second row, 8 below; then the second half.
+  // The words of one instruction: each holds neighbours along K; an A has a second row, 8 below; then the second half,
+  // which is whatever bit of K the layout has left in registers.
   Regs fragment(Emitter& e, uint32_t index, int64_t k) const {
     Bases within = bitsOf(indexAt(type.shape, depth, 4 / type.elementBytes() - 1));
     if (across < depth) within.push_back(indexAt(type.shape, across, 8));
-    within.push_back(indexAt(type.shape, depth, depthOfStep() / 2));
+    within.push_back(std::bit_floor(maskOf(type.layout->regs) & indexAt(type.shape, depth, depthOfStep() - 1)));
     return e.packer.pack(groupAt(e[value], *type.layout, indexFor(index, k), within), type.dtype);
   }
 

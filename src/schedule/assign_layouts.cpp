@@ -54,6 +54,15 @@ Layout withPaddingInRegisters(Layout accumulator, const Op& dot) {
   return distributed(accumulator.lanes, accumulator.warps, indexBits(shape));
 }
 
+// How far apart along K, as an element's size, the lanes of a fragment are. The order along K is free where both
+// operands are in registers, so tf32 can take that of 16-bit floats, in which a dot's result is an A as it is.
+int fragmentBytes(const Op& dot) {
+  const Type& a = dot.operand(0)->type;
+  const bool isChained = dot.is(Opcode::DotWarp) && a.dtype == DType::F32 &&
+                         std::ranges::any_of(dependenciesOf({dot.operand(0)}), [](const Op* op) { return isDot(*op); });
+  return isChained ? 2 : a.elementBytes();
+}
+
 class Assigner {
  public:
   Assigner(Function& function, const Schedule& schedule)
@@ -174,10 +183,11 @@ class Assigner {
     const Shape& shape = dot.type().shape;
     Layout accumulator = accumulatorLayout(unitOf(dot), shape, numWarps_, severalDots_);
     if (dot.is(Opcode::DotWarp) && dot.hasAttr("extents")) accumulator = withPaddingInRegisters(accumulator, dot);
+    const int bytes = fragmentBytes(dot);
     for (const DotSide side : {DotSide::A, DotSide::B}) {
       const Type& type = dot.operand(int(side))->type;
       if (!type.isTile()) continue;
-      const Layout operand = operandLayout(unitOf(dot), side, accumulator, shape, type.shape, type.elementBytes());
+      const Layout operand = operandLayout(unitOf(dot), side, accumulator, shape, type.shape, bytes);
       use(dot, int(side), problem_.portOf(problem_.addFixed(operand)), Bond::Loose);
     }
     const Port port = problem_.portOf(problem_.addFixed(accumulator));

@@ -245,11 +245,14 @@ class Checker {
     const uint32_t inFragment = indexAt(sum.shape, sum.rank() - 1, 1) | indexAt(sum.shape, sum.rank() - 2, 8);
     require(op, sum.layout->lanes == usual.lanes && (maskOf(sum.layout->warps) & inFragment) == 0,
             "an accumulator that is laid out in fragments of 16 by 8");
+    // Both tiles of tf32 may have K in the order of 16-bit floats.
+    const bool mayBePaired = unit == DotUnit::Mma && a.dtype == DType::F32;
+    const int bytes = mayBePaired && (maskOf(a.layout->regs) & 1) != 0 ? 2 : a.elementBytes();
     for (const DotSide side : {DotSide::A, DotSide::B}) {
       const Type& operand = in(op, int(side));
       if (!operand.isTile()) continue;
       requireLayout(op, side == DotSide::A ? "first operand" : "second operand", operand,
-                    operandLayout(unit, side, *sum.layout, sum.shape, operand.shape, operand.elementBytes()));
+                    operandLayout(unit, side, *sum.layout, sum.shape, operand.shape, bytes));
     }
     if (unit == DotUnit::WarpgroupMma) checkWarpgroupDot(op, usual);
   }

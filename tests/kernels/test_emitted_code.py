@@ -99,6 +99,21 @@ def test_an_assertion_leaves_warpgroup_dots_asynchronous(capability):
 
 
 @tegula.jit
+def chained(A, B, Out, N: tl.constexpr, SIDE: tl.constexpr):
+    first = tl.dot(read(A, (N, N)), read(B, (N, N)))
+    write(Out, tl.dot(first, read(A, (N, N)) if SIDE == "left" else first))
+
+
+@cases(8, n__num_warps=[(16, 1), (32, 1), (32, 2), (16, 4)], side=["left", "both"])
+def test_a_tf32_result_is_an_operand_at_a_shuffle_for_each_element_of_b(n, num_warps, side, capability):
+    a, b, out = whole((n, n), f32), whole((n, n), f32), blank((n, n), f32)
+    compiled = chained[(1,)](a, b, out, n, side, num_warps=num_warps)
+    check(out, a @ b @ (a if side == "left" else a @ b))
+    if capability >= 80 and (n, num_warps) == (16, 1):
+        assert len(instructions(compiled, "shfl")) == (0 if side == "left" else 8)
+
+
+@tegula.jit
 def row_products(X, Y, Out, SHAPE: tl.constexpr):
     write(Out, tl.sum(read(X, SHAPE) * read(Y, SHAPE), 1))
 
