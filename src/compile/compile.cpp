@@ -99,6 +99,7 @@ constexpr Pass kGpuPasses[] = {
     {"take-turns",       onSchedule<takeTurns>},
     {"delay-stores",     onSchedule<delayStores>},
     {"pair-blocks",      onSchedule<pairBlocks>},
+    {"announce-loads",   onSchedule<announceLoads>},
     {"divide-registers", onSchedule<divideRegisters>, Need::Required},
     {"merge-bounds",     onFunction<mergeBounds>},
     {"inline-libdevice", onLibdevice,                 Need::Required},

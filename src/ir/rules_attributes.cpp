@@ -136,6 +136,8 @@ constexpr AttrRule kScheduledRules[] = {
     {View, "order", List, kRequired},
     {GatherShared, "axis", Integer, kRequired},
     {GatherShared, "run", Integer, kOptional, kPositive},
+    {Prefetch, "axis", Integer, kOptional, kNatural},
+    {Prefetch, "width", Integer, kOptional, kPositive},
     {CopyAsync, "axis", Integer, kOptional, kNatural},
     {CopyAsync, "width", Integer, kOptional, kPositive},
     {CopyAsync, "part", Integer, kOptional, {-kMaxInt, kMaxInt}},

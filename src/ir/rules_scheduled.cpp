@@ -106,6 +106,7 @@ void checkScheduledRule(const Op& op) {
       checkGather(op);
       return require(op, in(op).isBuffer() && in(op, 1).isTile() && op.type().isTile(), "a buffer, and tiles");
     case CopyAsync: return checkCopyAsync(op);
+    case Prefetch: return;
     case LoadWindow: return checkWindow(op, 1, 1);
     case StoreWindow: return checkWindow(op, 2, 0);
     case CopyIn:

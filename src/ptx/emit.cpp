@@ -105,6 +105,7 @@ void emitOp(Emitter& e, const Op& op) {
     case Opcode::ReadShared: return emitReadShared(e, op);
     case Opcode::WriteShared: return emitWriteShared(e, op);
     case Opcode::GatherShared: return emitGather(e, op);
+    case Opcode::Prefetch: return emitPrefetch(e, op);
     case Opcode::CopyAsync: return emitCopyAsync(e, op);
     case Opcode::CopyIn: return emitCopyIn(e, op);
     case Opcode::CopyOut: return emitCopyOut(e, op);

@@ -138,6 +138,14 @@ void emitLoad(Emitter& e, const Op& op) {
   e.bind(op.result(), result);
 }
 
+void emitPrefetch(Emitter& e, const Op& op) {
+  const Vectors vectors(e, op, op.operand(0), op.optionalOperand(1));
+  for (const uint32_t start : vectors.starts()) {
+    if (!vectors.maskAt(start).is(0))
+      e.ptx.effect("$0prefetch.global.L2 $1;", guard(vectors.runsAt(start)), vectors.addressAt(start));
+  }
+}
+
 void emitStore(Emitter& e, const Op& op) {
   const Vectors vectors(e, op, op.operand(0), op.optionalOperand(2));
   for (const uint32_t start : vectors.starts()) {

@@ -66,6 +66,7 @@ void insertBarriers(Function& function, Schedule& schedule);
 void takeTurns(Function& function, Schedule& schedule);
 void delayStores(Function& function, Schedule& schedule);
 void pairBlocks(Function& function, Schedule& schedule);
+void announceLoads(Function& function, Schedule& schedule);
 void divideRegisters(Function& function, Schedule& schedule);
 
 }  // namespace tegula

@@ -116,3 +116,21 @@ def test_a_load_after_a_store_is_read_only_unless_the_arrays_overlap(read, varia
     check(arrays, want)
     assert compiled.last_variant == variant
     assert count(compiled, r"ld\.global\.nc") == 1 and count(compiled.plain, r"\.nc") == 0
+
+
+@pytest.mark.parametrize("steps, prefetches", [(2, 0), (24, 16)])
+def test_a_long_elementwise_program_announces_the_loads_that_wait_for_no_other(steps, prefetches):
+    @tegula.jit
+    def kernel(X, Index, Out, n, STEPS: tl.constexpr):
+        at = tl.arange(0, 1024)
+        x = tl.load(X + at, at < n)
+        for _ in tl.static_range(STEPS):
+            x = tl.abs(x) - 1
+        index = tl.max_contiguous(tl.multiple_of(tl.load(Index + at, at < n), 4), 4)
+        tl.store(Out + at, x + tl.load(X + index, at < n), at < n)
+
+    x, out = aligned(whole(1008, f32)), aligned(blank(1008, f32))
+    index = aligned(np.roll(np.arange(1008, dtype=np.int32), 8))
+    compiled = kernel[(1,)](x, index, out, 1008, steps, num_warps=1)
+    check(out, np.where(x % 2 == 0, 0, -1) + x[index] if steps > 2 else abs(abs(x) - 1) - 1 + x[index])
+    assert count(compiled, r"prefetch\.global") == prefetches
