@@ -142,6 +142,8 @@ class Checker {
     }
     for (const Op* op : function_.walk()) {
       warps_ = roles_ ? int(roles_->listAttr("warps")[isInProducer(*op) ? 1 : 0]) : warps;
+      // A producer for TMA has no tile of more than one element, and those are laid out for a warpgroup.
+      if (isInProducer(*op) && !roles_->hasAttr("copied")) warps_ = kWarpsPerGroup;
       for (const Value* result : op->results()) checkType(*op, result->type);
       checkOp(*op);
       checkScratch(*op);
