@@ -36,7 +36,14 @@ class Rows(General):
         self.stride = self.spelled(self.pitch)
         if self.odd(0.5):
             self.end = self.let("length", self.loaded(0, self.length, self.here.scalars[0]))
+        if self.extent > 512 * self.num_warps and self.chance(0.3):
+            self.compute_at_length()
         self.named(self.load(self.tile, self.dtype(), 0), "acc")
+
+    def compute_at_length(self):
+        source, result = (self.new_array(prefix, self.extent * self.programs, F32) for prefix in ("In", "Out"))
+        at, steps = f"me * {self.extent} + {self.lanes}", 16
+        self.here.add(f"tl.store({result} + {at}, {'tl.abs(' * steps}tl.load({source} + {at}){' - 1)' * steps})")
 
     def shape(self):
         return self.pick(self.tile, self.tile, ())

@@ -20,7 +20,7 @@ COUNTS = {"general": 140, "floats": 40, "rows": 100, "dots": 40, "shapes": 50, "
 REACHED_BY = {
     "general": "simplify merge-common fold-ranges remove-dead-code unroll-loops hoist-invariants "
     "fuse-floats guard-signs load-read-only merge-bounds",
-    "rows": "share-divisors align-rows prefetch-loads",
+    "rows": "share-divisors align-rows prefetch-loads announce-loads",
     "dots": "fold-accumulators",
     "products": "fit-warps load-by-tma load-by-producer store-by-tma order-programs pipeline-loops stagger-dots "
     "delay-stores pair-blocks carry-offsets trim-buffers",
