@@ -91,8 +91,12 @@ struct Unsynchronized {
   std::vector<SharedUse> shared;
   std::vector<GlobalUse> global;
 
+  // Rings take turns at the same bytes. A later access is outside one of any two, so two stand for any number.
   void add(const SharedUse& use) {
-    if (std::ranges::count(shared, use) == 0) shared.push_back(use);
+    const auto isAlike = [&](const SharedUse& other) {
+      return other.kind == use.kind && other.begin == use.begin && other.end == use.end;
+    };
+    if (std::ranges::count(shared, use) == 0 && std::ranges::count_if(shared, isAlike) < 2) shared.push_back(use);
   }
 
   // A later access only asks whether some pointer or loop differs from its own, so two of each stand for any number.
