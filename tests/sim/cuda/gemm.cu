@@ -149,5 +149,5 @@ gemm(const __grid_constant__ Problem p) {
     if (PRODUCER) claim_registers<232>();
     consume(p, shared, loader, warp);
   }
-  if (MULTICAST) cluster_sync();  // the other CTA may still arrive at this one's barriers
+  if (MULTICAST) cluster_part();  // the other CTA may still arrive at this one's barriers
 }

@@ -38,6 +38,9 @@ DEVICE void barrier_arrive(int id, int threads) { asm volatile("bar.arrive %0, %
 
 DEVICE void cluster_sync() { asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory"); }
 
+// Unlike the relaxed one, it lets this block's remote arrivals land first.
+DEVICE void cluster_part() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
+
 // ---- mbarrier -----------------------------------------------------------------------------------
 
 DEVICE uint32_t address(const void* shared) { return __cvta_generic_to_shared(shared); }
