@@ -12,8 +12,8 @@ static bool isOfWindow(const Op& op) { return !op.is(Opcode::Assert) || op.hasAt
 
 std::string failureMessage(const Op& op) {
   if (!isOfWindow(op)) return op.textAttr("message");
-  return "this access overflows a 32-bit index, or lies before its pointer argument, so TMA cannot follow it; if that "
-         "is meant, launch with skip_passes=(\"load-by-tma\", \"store-by-tma\")";
+  return "this access overflows a 32-bit index, so TMA cannot follow it; if that is meant, "
+         "launch with skip_passes=(\"load-by-tma\", \"store-by-tma\")";
 }
 
 uint32_t siteOf(const Op& assertion) {

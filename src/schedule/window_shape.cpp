@@ -10,8 +10,8 @@
 namespace tegula {
 namespace {
 
-// An offset of unknown size is two coordinates: its units of 16 bytes below 2^34, and its multiples of 2^34.
-constexpr int kUnitShift = 4, kLowBits = 30, kHighBits = 14;
+// Any offset is two coordinates: its units of 16 bytes below 2^34, and its multiples of 2^34. TMA's sums wrap at 2^64.
+constexpr int kUnitShift = 4, kHalfBits = 30;
 
 void require(bool holds, const char* reason) {
   if (!holds) throw Obstacle{reason};
@@ -36,11 +36,7 @@ class Shaper {
     }
     listAxes();
     for (Dimension& dimension : dimensions_) placeMask(dimension);
-    if (rest_.has(terms_.isHidden())) {
-      placeHiddenOffset();
-    } else {
-      placeOffset();
-    }
+    if (rest_.has(terms_.isHidden()) || !placeOffset()) placeAnyOffset();
     finish();
     requireFits();
     return std::move(window_);
@@ -180,7 +176,9 @@ class Shaper {
     setOrigin(dimension, withStart(from.takeMultiples(dimension.stride), dimension.stride));
   }
 
-  void placeOffset() {
+  // False, with nothing changed, where that would put the base before the argument: TMA needs memory at the base.
+  bool placeOffset() {
+    const std::pair before(dimensions_, rest_);
     std::vector<Dimension*> unmasked;
     for (Dimension& dimension : std::span(dimensions_).subspan(1)) {
       if (dimension.extents.empty()) unmasked.push_back(&dimension);
@@ -194,7 +192,9 @@ class Shaper {
       takeMultiples(dimensions_[0], dimensions_.size() == 1 ? moving : moving - moving.termsWith(terms_.isFixed()));
     }
     if (!addTrueDimensions()) addOffsetDimension();
-    base_ = rest_;
+    if (!rest_.hasNegativeTerm() && terms_.requireNonNegative(rest_)) return base_ = rest_, true;
+    std::tie(dimensions_, rest_) = before;
+    return false;
   }
 
   // One for each product of arguments that the offset still moves by, such as the stride of a batch.
@@ -236,17 +236,10 @@ class Shaper {
     rest_ -= offset;
   }
 
-  // No guard can tell the sign or the size of this offset. With the base moved back by the extents, it is no less than
-  // the offset of some element that is accessed, if any is. So it is negative only before the pointer argument.
-  void placeHiddenOffset() {
-    for (const Dimension& dimension : dimensions_) {
-      const Polynomial stride = &dimension == dimensions_.data() ? Polynomial(kMapAlignment) : dimension.stride;
-      if (!dimension.extents.empty()) base_ -= dimension.extents[0] * stride;
-    }
+  void placeAnyOffset() {
     requireAlignedStart(rest_);
-    addUnitsOf(rest_ - base_, kUnitShift, kLowBits);
-    addUnitsOf(rest_ - base_, kUnitShift + kLowBits, kHighBits);
-    window_.excess = {.origin = rest_ - base_, .shift = kUnitShift + kLowBits + kHighBits};
+    addUnitsOf(rest_, kUnitShift, kHalfBits);
+    addUnitsOf(rest_, kUnitShift + kHalfBits, kHalfBits);
   }
 
   void addUnitsOf(const Polynomial& bytes, int shift, int keptBits) {

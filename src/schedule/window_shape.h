@@ -23,8 +23,7 @@ struct Window {
   Values conditions;
   Polynomials signs;
 
-  // What no launch can guard, the kernel checks: that each `value` fits i32, and that `excess`, a coordinate beyond the
-  // map's last, is 0 if anything is accessed.
+  // What no launch can guard, the kernel checks: that each `value` fits i32.
   struct Check {
     Polynomial value;
     bool isOfAccessed;  // holds for the elements that `axes` let through; otherwise for all
@@ -32,7 +31,6 @@ struct Window {
     bool operator==(const Check&) const = default;
   };
   std::vector<Check> checks;
-  std::optional<Dimension> excess;
   std::vector<TileAccess::Axis> axes;
 };
 

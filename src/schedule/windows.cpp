@@ -22,7 +22,7 @@ class Coordinates {
 
   // Whether the window stands for the access this time. Null if it always does.
   Value* validity(const Window& window, const Shape& shape) {
-    if (window.checks.empty() && !window.excess) return nullptr;
+    if (window.checks.empty()) return nullptr;
     std::vector<Span> accessed;
     Value* isEmpty = nullptr;
     for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -37,7 +37,6 @@ class Coordinates {
       accessed.emplace_back(first, apply(Opcode::Sub, limit, 1));
     }
     Value *ofAll = nullptr, *ofAccessed = nullptr;
-    if (window.excess) ofAccessed = apply(Opcode::Eq, coordinate(*window.excess, shape), 0);
     for (const Window::Check& check : window.checks) {
       Value*& holds = check.isOfAccessed ? ofAccessed : ofAll;
       holds = fold(Opcode::And, holds, fitsInt32(check.value, check.isOfAccessed ? &accessed : nullptr));

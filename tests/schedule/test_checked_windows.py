@@ -1,7 +1,6 @@
 """A window whose address is loaded is checked as the kernel runs: it is right, or it is loud."""
 
 import contextlib
-import mmap
 
 import numpy as np
 import pytest
@@ -14,7 +13,7 @@ from tegula.tools.tensor_descriptor import TensorDescriptor
 from ..kernels.arrays import blank, check, f16, f32, i32, whole, wide
 from .test_decisions import notes, on_the_simulator  # noqa: F401
 
-COMPLAINT = "overflows a 32-bit index, or lies before its pointer argument"
+COMPLAINT = "overflows a 32-bit index"
 
 
 @tegula.jit
@@ -52,9 +51,7 @@ def test_a_tile_that_is_masked_off_may_lie_anywhere(table):
     "table, rows, line",
     [
         ((2**26 + 3, 50, 0, 64), (203, 200), "a = tl.load"),
-        ((-200, 50, 0, 64), (0, 200), "a = tl.load"),
         ((0, 64, 2**26 + 3, 9), (200, 203), "tl.store"),
-        ((0, 64, -200, 9), (200, 0), "tl.store"),
     ],
 )
 def test_an_access_that_tma_cannot_follow_is_reported_at_its_line(table, rows, line, num_warps):
@@ -62,6 +59,11 @@ def test_an_access_that_tma_cannot_follow_is_reported_at_its_line(table, rows, l
         multiply(table, *rows, skipped=200, num_warps=num_warps)
     assert line in str(error.value)
     multiply(table, *rows, skipped=200, num_warps=num_warps, skip_passes=("load-by-tma", "store-by-tma"))
+
+
+def test_a_tile_may_lie_before_its_argument():
+    compiled = multiply((-200, 50, -190, 9), 0, 10, skipped=200)
+    assert notes(compiled).count("uses TMA") == 3 and compiled.last_variant == "fast"
 
 
 @pytest.mark.parametrize("first, is_loud", [(2**31 - 64, False), (2**31 - 63, True)])
@@ -79,7 +81,7 @@ def test_a_mask_that_wraps_is_reported(first, is_loud):
     assert not y.any()
 
 
-def test_a_store_without_a_producer_checks_itself():
+def test_a_descriptor_may_start_at_any_loaded_offset():
     @tegula.jit
     def kernel(Y, Table):
         tl.make_tensor_descriptor(Y + tl.load(Table) * 64, (8, 64), (64, 1), (8, 64)).store(
@@ -89,14 +91,12 @@ def test_a_store_without_a_producer_checks_itself():
     y = np.zeros((400, 64), i32)
     assert notes(kernel[(1,)](y[200:], i32([3]))) == ["uses TMA"]
     assert y[203:211].all() and y.sum() == 8 * 64
-    with pytest.raises(ExecutionError, match=COMPLAINT):
-        kernel[(1,)](y[200:], i32([-200]))
+    kernel[(1,)](y[200:], i32([-200]))
+    assert y[:8].all() and y.sum() == 16 * 64
 
 
 def test_only_the_rows_that_are_accessed_must_not_overflow():
-    # A map's base lies a tile's rows before the array, which is more than the addresses of some heaps allow.
-    a, c = (np.frombuffer(mmap.mmap(-1, 64 * 64 * 4), dtype, 64 * 64).reshape(64, 64) for dtype in (f16, f32))
-    a[:], b = whole((64, 64), f16), whole((64, 64), f16)
+    a, b, c = whole((64, 64), f16), whole((64, 64), f16), blank((64, 64), f32)
     compiled = product[(1,)](a, b, c, np.array([0, 1, 0, 1], i32), 2**27)
     check(c[0], wide(a[0]) @ wide(b))
     assert notes(compiled).count("uses TMA") == 3 and compiled.last_variant == "fast"

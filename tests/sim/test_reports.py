@@ -1,5 +1,7 @@
 """Each kind of report, beside the nearest kernel that must pass."""
 
+import contextlib
+
 import numpy as np
 import pytest
 
@@ -227,6 +229,20 @@ def test_tma_load_faults(box, report):
       cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes {box}, [base+2048];"""
     tensor_map = sim.TensorMap(np.zeros((8, 64), np.float16), (8, 64), swizzle=128)
     with pytest.raises(ExecutionError, match=report):
+        module(body, ", .param .align 64 .b8 map[128]").run(0, tensor_map, threads=1, shared=4096)
+
+
+@pytest.mark.parametrize(("row", "faults"), [(8, False), (16, True)])
+def test_a_load_that_is_wholly_outside_reads_at_the_base(row, faults):
+    body = f"""mov.b64 z, map; cvta.param.u64 z, z; mbarrier.init.shared.b64 [base+2048], 1;
+      mbarrier.arrive.expect_tx.shared.b64 _, [base+2048], 1024;
+      cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes
+        [base], [z, {{0, {row}}}], [base+2048];
+      spin: mbarrier.try_wait.parity.shared.b64 p, [base+2048], 0; @!p bra spin;"""
+    whole = np.zeros((16, 64), np.float16)
+    tensor_map = sim.TensorMap(whole, (8, 64), swizzle=128)
+    tensor_map.array = np.frombuffer(memoryview(whole[8:]), np.float16)  # all that the launch is told of
+    with pytest.raises(ExecutionError, match="reads at the map's base") if faults else contextlib.nullcontext():
         module(body, ", .param .align 64 .b8 map[128]").run(0, tensor_map, threads=1, shared=4096)
 
 

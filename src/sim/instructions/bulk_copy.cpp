@@ -101,6 +101,11 @@ Box boxOfTensor(Warp& warp, int lane, const GlobalSide& side, bool writing) {
     box.spans.push_back({address, uint64_t((end - first) * elementBytes)});
     box.offsets.push_back(uint32_t(row * rowBytes + (first - corner[0]) * elementBytes));
   }
+  if (box.spans.empty() && !writing && !warp.device.memory.allows(map.base, 1, false)) {
+    warp.fail(lane,
+              "this box lies wholly outside its tensor, and TMA then reads at the map's base, which is in no array",
+              "let the base be an address of the array, and the coordinates make up the difference");
+  }
   return box;
 }
 
