@@ -8,8 +8,9 @@
 //
 // Which programs share a tile is up to the kernel's own order of them, so the producers find out as they go. Both
 // write to the same slot in the same step, so the consumers of either block release it to both. A last program without
-// a neighbour is its own.
+// a neighbour is its own, and so is each program of a launch whose rows are aligned: pairs would only slow that down.
 #include <algorithm>
+#include <functional>
 
 #include "analysis/dead_code.h"
 #include "schedule/launch_terms.h"
@@ -22,17 +23,46 @@ namespace {
 constexpr int kSectorBytes = 32;
 constexpr int kSwizzleRows = 8;
 constexpr int kWidestClass = 16;    // the greatest divisor that an integer argument is specialized for
-constexpr int kFewUsesOfLoad = 77;  // multiply-adds for each element, as in a tile of 128 by 192
+constexpr int kFewUsesOfLoad = 64;  // multiply-adds for each element, as in a tile of 128 by 128
 constexpr size_t kRingOfCopy = 2;
+
+int rowBytesOf(const TensorMapPlan& map) { return map.box[0] * map.elementBytes; }
+
+// Whether the rows of the copy may start between multiples of so many bytes.
+bool maySplit(int bytes, const Op& copy, const LaunchPlan& plan) {
+  const TensorMapPlan& map = plan.maps[copy.intAttr("map")];
+  return !map.strides.empty() && map.box[1] > 1 && divisorOfTerm(map.strides[0], plan, copy.function()) < bytes;
+}
 
 // L2 serves a request for part of a sector to each multiprocessor by itself, at about 6 TB/s in all.
 bool splitsSectors(const Op& copy, const LaunchPlan& plan) {
-  const TensorMapPlan& map = plan.maps[copy.intAttr("map")];
-  if (map.strides.empty() || map.box[1] == 1) return false;
-  return divisorOfTerm(map.strides[0], plan, copy.function()) < std::min(kSectorBytes, kWidestClass * map.elementBytes);
+  return maySplit(std::min(kSectorBytes, kWidestClass * copy.operand(1)->type.elementBytes()), copy, plan);
 }
 
-// A lone dot of small tiles asks more of L2 than it can give.
+// Null unless it is a polynomial in the arguments.
+Value* lowBitsOf(int64_t term, const LaunchPlan& plan, const Function& function, Builder& builder) {
+  const auto [kind, a, b, bits] = plan.terms[term];
+  if (kind == Term::Kind::Range) return a == b ? builder.integer(DType::I32, int32_t(a)) : nullptr;
+  if (kind == Term::Kind::Argument) return builder.cast(function.parameters()[a], DType::I32);
+  if (kind != Term::Kind::Add && kind != Term::Kind::Sub && kind != Term::Kind::Mul) return nullptr;
+  Value *x = lowBitsOf(a, plan, function, builder), *y = lowBitsOf(b, plan, function, builder);
+  const Opcode opcode = kind == Term::Kind::Add ? Opcode::Add : kind == Term::Kind::Sub ? Opcode::Sub : Opcode::Mul;
+  return x && y ? builder.binary(opcode, x, y) : nullptr;
+}
+
+// Whether in this launch the rows of any of these copies lie across cache lines, and so take two requests each.
+Value* straddleLines(const std::vector<Op*>& copies, const LaunchPlan& plan, Builder b) {
+  Value* excess = b.integer(DType::I32, 0);
+  for (const Op* copy : copies) {
+    const TensorMapPlan& map = plan.maps[copy->intAttr("map")];
+    Value* stride = lowBitsOf(map.strides[0], plan, copy->function(), b);
+    if (!stride) return b.integer(DType::I1, 1);
+    excess = b.binary(Opcode::Or, excess, b.binary(Opcode::And, stride, b.integer(DType::I32, rowBytesOf(map) - 1)));
+  }
+  return b.binary(Opcode::Ne, excess, b.integer(DType::I32, 0));
+}
+
+// A lone dot of small tiles asks nearly all of L2 that it can give.
 bool isBoundByLoads(const Block& consumer) {
   std::vector<Op*> dots = consumer.walk();
   std::erase_if(dots, [](const Op* op) { return !isDot(*op); });
@@ -54,7 +84,7 @@ bool makeBoxesEven(const Op& copy, LaunchPlan& plan) {
 // One role's loop over its programs.
 class Programs {
  public:
-  explicit Programs(const Block& role) {
+  Programs(const Block& role, Value* pays) {
     for (Op* op : role.ops()) {
       if (op->is(Opcode::For)) loop_ = op;
     }
@@ -62,6 +92,7 @@ class Programs {
     own_ = loop_->region().argument(0);
     Value* one = b.integer(own_->type.dtype, 1);
     other_ = b.binary(Opcode::Min, b.binary(Opcode::Xor, own_, one), b.binary(Opcode::Sub, loop_->operand(1), one));
+    other_ = b.select(pays, other_, own_);
     peer_ = b.binary(Opcode::And, other_, one);
     hasNeighbour_ = b.binary(Opcode::Ne, other_, own_);
   }
@@ -142,13 +173,21 @@ void shareWhere(Value* same, Op& copy) {
 
 void pairBlocks(Function& function, Schedule& schedule) {
   LaunchPlan& plan = schedule.plan;
-  const Op* roles = rolesOf(function);
+  Op* roles = rolesOf(function);
   if (!roles || plan.residentBlocks == 0) return;
   const bool isBound = isBoundByLoads(roles->region(0));
-  const auto isSlow = [&](const Op* op) { return op->is(Opcode::CopyIn) && (isBound || splitsSectors(*op, plan)); };
-  if (std::ranges::none_of(roles->region(1).walk(), isSlow)) return;
+  const auto isSlow = [&](const Op* op) {
+    if (!op->is(Opcode::CopyIn)) return false;
+    return splitsSectors(*op, plan) || (isBound && maySplit(rowBytesOf(plan.maps[op->intAttr("map")]), *op, plan));
+  };
+  std::vector<Op*> slow = roles->region(1).walk();
+  std::erase_if(slow, std::not_fn(isSlow));
+  if (slow.empty()) return;
 
-  const Programs consumed(roles->region(0)), produced(roles->region(1));
+  const auto programsOf = [&](Block& role) {
+    return Programs(role, straddleLines(slow, plan, Builder::atStart(role, function.loc)));
+  };
+  const Programs consumed = programsOf(roles->region(0)), produced = programsOf(roles->region(1));
   for (Op* ring : function.body().ops()) {
     if (!ring->is(Opcode::Ring)) continue;
     const std::vector<Op*> steps = ring->result()->users();

@@ -47,13 +47,21 @@ def test_with_rows_of_whole_sectors_only_small_tiles_are_shared(tile, num_warps,
     assert shares(multiply((256, 256, 144), tile, num_warps=num_warps)) == shared
 
 
-@pytest.mark.devices("sim")
-def test_a_common_tile_is_fetched_once():
-    def sectors(**options):
-        return multiply((128, 64, 520), **options).counters.global_sectors
+def sectors_saved(depth):
+    alone, paired = (multiply((128, 64, depth), skip_passes=skipped) for skipped in [("pair-blocks",), ()])
+    return alone.counters.global_sectors - paired.counters.global_sectors
 
-    b_sectors = 64 * 520 * 2 // 32
-    assert b_sectors <= sectors(skip_passes=("pair-blocks",)) - sectors() <= b_sectors * 9 // 8 + 64
+
+@pytest.mark.devices("sim")
+@pytest.mark.parametrize("depth", [520, 528])
+def test_a_common_tile_is_fetched_once(depth):
+    b_sectors = 64 * depth * 2 // 32
+    assert b_sectors <= sectors_saved(depth) <= b_sectors * 9 // 8 + 64
+
+
+@pytest.mark.devices("sim")
+def test_blocks_stay_apart_where_rows_are_whole_cache_lines():
+    assert sectors_saved(512) == 0
 
 
 @tegula.jit
