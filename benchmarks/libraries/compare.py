@@ -26,7 +26,7 @@ from typing import Any
 SUITES = {
     "liger": "rms_norm layer_norm rope swiglu geglu cross_entropy fused_linear_cross_entropy",
     "fla": "gla delta_rule gated_delta_rule",
-    "compile": "llama resnet flex_forward flex_backward matmul cuda_graphs",
+    "compile": "llama resnet flex_forward flex_backward matmul linear linear_gelu cuda_graphs",
 }
 ROWS = [f"{suite}/{name}" for suite, names in SUITES.items() for name in names.split()]
 

@@ -81,12 +81,28 @@ def flex_backward(on: Machine) -> Case:
     return case._replace(kernel=lambda: torch.autograd.grad(ours(*leaves), leaves, weight))
 
 
+def _template(on: Machine, function: Callable[..., torch.Tensor], *inputs: torch.Tensor) -> Case:
+    """The best of the matmul template's configurations, with cuBLAS left out."""
+    ours = on.compile(function, options={"max_autotune": True, "max_autotune_gemm_backends": "TRITON"})
+    return Case(lambda: [ours(*inputs)], lambda: [function(*(x.float() for x in inputs))], 1e-2, lambda: ours(*inputs))
+
+
 def matmul(on: Machine) -> Case:
-    """The best of the template's configurations, with cuBLAS left out."""
-    a, b = (on.randn(*shape) for shape in on.size([(4096, 4096)] * 2, [(256, 256)] * 2))
-    options = {"max_autotune": True, "max_autotune_gemm_backends": "TRITON"}
-    ours = on.compile(lambda a, b: a @ b, options=options)
-    return Case(lambda: [ours(a, b)], lambda: [a.float() @ b.float()], 1e-2, lambda: ours(a, b))
+    side = on.size(4096, 256)
+    return _template(on, lambda a, b: a @ b, on.randn(side, side), on.randn(side, side))
+
+
+def linear(on: Machine) -> Case:
+    """The widest layer of Llama 3 8B."""
+    rows, width, outputs = on.size((4096, 4096, 14336), (128, 256, 384))
+    return _template(on, F.linear, on.randn(rows, width), on.randn(outputs, width))
+
+
+def linear_gelu(on: Machine) -> Case:
+    """The widest layer of GPT-2 medium, with its bias and activation."""
+    rows, width, outputs = on.size((16384, 1024, 4096), (128, 256, 384))
+    inputs = on.randn(rows, width), on.randn(outputs, width) / width**0.5, on.randn(outputs)
+    return _template(on, lambda x, w, b: F.gelu(F.linear(x, w, b), approximate="tanh"), *inputs)
 
 
 @triton.autotune([triton.Config({"BLOCK": 128}), triton.Config({"BLOCK": 1024})], key=["n"], restore_value=["Y"])
