@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import random
 import re
 import statistics
 import sys
@@ -33,8 +34,9 @@ def compile_together(calls: Iterable[Call]) -> None:
 
 
 def microseconds(calls: dict[Any, Call], on_gpu: bool, repeats: int = 15) -> dict[Any, float]:
-    """The median time of each call. They take turns, so that the card's power limit treats all alike."""
-    turns = [*calls.values()] * (repeats if on_gpu else 1)
+    """The median time of each call. They take turns in changing order, so that the card treats all alike."""
+    chance = random.Random(0)
+    turns = [name for _ in range(repeats if on_gpu else 1) for name in chance.sample([*calls], len(calls))]
     if on_gpu:
         import torch
 
@@ -45,20 +47,20 @@ def microseconds(calls: dict[Any, Call], on_gpu: bool, repeats: int = 15) -> dic
         torch.cuda._sleep(
             _LEAD_CLOCKS * len(turns)
         )  # lets the host run ahead, which keeps launch cost out of the spans
-        for call, (start, end) in zip(turns, spans):
+        for name, (start, end) in zip(turns, spans):
             flush.zero_()
             start.record()
-            call()
+            calls[name]()
             end.record()
         torch.cuda.synchronize()
         times = [1e3 * start.elapsed_time(end) for start, end in spans]
     else:
         times = []
-        for call in turns:
+        for name in turns:
             start = time.perf_counter()
-            call()
+            calls[name]()
             times.append(1e6 * (time.perf_counter() - start))
-    return {name: statistics.median(times[i :: len(calls)]) for i, name in enumerate(calls)}
+    return {name: statistics.median(us for turn, us in zip(turns, times) if turn == name) for name in calls}
 
 
 def check(name: Any, found: Any, expected: Any, tolerance: float) -> None:
