@@ -28,10 +28,10 @@ class Tiles(NamedTuple):
     grad_keys: Tile
 
 
-# By the largest head that each serves: the largest tiles that leave two stages and stay in registers.
+# By the largest head that each serves. The first table's tiles are the fastest of those timed on an H100.
 _WITH_WARPGROUPS = {
-    64: Tiles(Tile(128, 128, 8, 3), Tile(64, 128, 4, 3), Tile(128, 128, 8, 3), Tile(64, 128, 8, 3)),
-    128: Tiles(Tile(128, 128, 8, 2), Tile(64, 64, 4, 3), Tile(128, 128, 8, 2), Tile(64, 128, 8, 3)),
+    64: Tiles(Tile(128, 128, 8, 3), Tile(64, 128, 4, 3), Tile(64, 64, 4, 3), Tile(64, 64, 4, 3)),
+    128: Tiles(Tile(128, 128, 8, 2), Tile(64, 64, 4, 3), Tile(128, 128, 8, 2), Tile(64, 128, 8, 2)),
     256: Tiles(Tile(128, 64, 8, 2), Tile(64, 64, 4, 2), Tile(128, 32, 8, 2), Tile(32, 128, 8, 2)),
 }
 _WITH_WARPS = {
