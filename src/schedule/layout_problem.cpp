@@ -1,5 +1,5 @@
 // The fixed layouts, then the preferred ones from the dearest down, spread along the heaviest edges first. After that,
-// single variables change for as long as that lowers the total.
+// single variables change, with the accesses that only they meet, for as long as that lowers the total.
 #include "schedule/layout_problem.h"
 
 #include <algorithm>
@@ -98,6 +98,17 @@ double LayoutProblem::costAround(Variable variable) {
   return total;
 }
 
+// The accesses that have no other neighbour.
+std::vector<LayoutProblem::Variable> LayoutProblem::followersOf(Variable variable) const {
+  std::vector<Variable> followers;
+  if (nodes_[variable].cost) return followers;
+  for (const int i : nodes_[variable].edges) {
+    const Variable other = edges_[i].to == variable ? edges_[i].from.variable : edges_[i].to;
+    if (nodes_[other].cost && nodes_[other].edges.size() == 1) followers.push_back(other);
+  }
+  return followers;
+}
+
 bool LayoutProblem::improve(Variable variable) {
   Node& node = nodes_[variable];
   std::vector<Layout> candidates{node.layout};
@@ -106,13 +117,23 @@ bool LayoutProblem::improve(Variable variable) {
     if (layout && std::ranges::count(candidates, *layout) == 0) candidates.push_back(std::move(*layout));
   }
   if (candidates.size() == 1) return false;
+  const std::vector<Variable> followers = followersOf(variable);
   std::vector<double> costs;
   for (const Layout& candidate : candidates) {
     node.layout = candidate;
-    costs.push_back(costAround(variable));
+    std::vector<Layout> before;
+    double cost = 0;
+    for (const Variable follower : followers) {
+      before.push_back(nodes_[follower].layout);
+      improve(follower);
+      cost += nodes_[follower].cost(nodes_[follower].layout);
+    }
+    costs.push_back(cost + costAround(variable));
+    for (size_t i = 0; i < followers.size(); ++i) nodes_[followers[i]].layout = std::move(before[i]);
   }
   const size_t best = std::ranges::min_element(costs) - costs.begin();
   node.layout = candidates[best];
+  for (const Variable follower : followers) improve(follower);
   return best != 0;
 }
 

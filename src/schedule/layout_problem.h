@@ -56,6 +56,7 @@ class LayoutProblem {
   std::optional<Layout> implied(const Edge& edge, Variable variable) const;
   void spreadFrom(const std::vector<Variable>& seeds);
   double costAround(Variable variable);
+  std::vector<Variable> followersOf(Variable variable) const;
   bool improve(Variable variable);
 
   Transfer sharedWrite_;
