@@ -147,6 +147,8 @@ Reg integerElement(Emitter& e, const Op& op, const Regs& x) {
     return ptx.pure(x[0].width, "$0.$1 $d, $2, $3;", name, suffixOf(as), x[0], number(x[1]));
   };
   if (dtype == DType::I32 && op.hasAttr("by_distance")) return lessByDistance(ptx, x[0], x[1]);
+  if (x[0].width == Width::B64 && op.hasAttr("narrow"))
+    return compare(ptx, opTable()[int(op.opcode)].text, true, truncate(ptx, x[0]), truncate(ptx, x[1]));
   switch (op.opcode) {
     case Opcode::Add: return wrapped(add(ptx, x[0], x[1]));
     case Opcode::Sub: return wrapped(subtract(ptx, x[0], x[1]));

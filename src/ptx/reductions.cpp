@@ -12,7 +12,8 @@ namespace tegula::ptx {
 namespace {
 
 constexpr size_t kChainBits = 3;
-constexpr size_t kLeastSharedBits = 3, kLeastSharedRows = 4;  // with fewer, sharing rows out saves no instructions
+// With fewer, sharing rows out saves too little to pay for its extra step.
+constexpr size_t kLeastSharedBits = 3, kLeastSharedShuffles = 16;
 
 using Tuple = Regs;                 // one element of each operand
 using Tuples = std::vector<Tuple>;  // by register number
@@ -107,11 +108,12 @@ class Reducer : Combiner {
   }
 
  private:
-  // The factors' registers are only sure to be as they were right after the product.
   bool fusesProducts() const {
-    const Op *product = op.operand(0)->definedBy(Opcode::Mul), *sum = symmetricOp();
-    return op.intAttr("fused") != 0 && product && product == op.previous() && product->type().dtype == DType::F32 &&
-           sum && sum->is(Opcode::Add) && !op.hasAttr("extents");
+    const Op *product = op.operand(0)->definedBy(Opcode::Mul), *sum = symmetricOp(), *earlier = op.previous();
+    // Dots and control flow may write over the factors' registers.
+    while (earlier && earlier != product && !earlier->hasAny(Scheduled | Control)) earlier = earlier->previous();
+    return op.intAttr("fused") != 0 && product && product == earlier && product->type().dtype == DType::F32 && sum &&
+           sum->is(Opcode::Add) && !op.hasAttr("extents");
   }
 
   // Sums the lowest bits of the axis that are in registers, by chains of FMAs.
@@ -183,7 +185,8 @@ class Reducer : Combiner {
       if ((stage.layout.lanes[bit] & stage.axis) != 0) laneBits.push_back(bit);
     }
     const std::string operation = laneBits.size() == stage.layout.lanes.size() ? reduxOperation() : "";
-    if (operation.empty() && laneBits.size() >= kLeastSharedBits && rows.size() >= kLeastSharedRows)
+    if (operation.empty() && laneBits.size() >= kLeastSharedBits &&
+        rows.size() * laneBits.size() >= kLeastSharedShuffles)
       return sharedOut(rows, laneBits);
     for (Tuple& own : rows) {
       if (operation.empty()) {

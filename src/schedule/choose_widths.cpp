@@ -3,12 +3,14 @@
 // An access is as wide as both memory and its layout allow. A comparison or a division whose result is the same along
 // a run is computed once for it: {repeats} has the bits of the index that make no difference. A loop or a
 // branch has such bits for each result, and keeps one register for each run. Beside mma.sync, which leaves few
-// registers, a bound is tested {by_distance}: with one register for all of a thread's rows.
+// registers, a bound is tested {by_distance}: with one register for all of a thread's rows. Two i64 that are known
+// to fit in 32 bits are compared {narrow}.
 #include <algorithm>
 #include <bit>
 
 #include "analysis/alignment.h"
 #include "analysis/effects.h"
+#include "analysis/range.h"
 #include "layout/hardware.h"
 #include "schedule/passes.h"
 #include "schedule/queries.h"
@@ -37,9 +39,21 @@ bool sharesLoopWithMma(const Op& op) {
   return loop && std::ranges::count(loop->region().ops(), Opcode::DotWarp, &Op::opcode) != 0;
 }
 
+void narrowComparisons(const Function& function) {
+  std::optional<Ranges> ranges;
+  const auto fits = [&](const Value* x) { return ranges->of(x).low >= INT32_MIN && ranges->of(x).high <= INT32_MAX; };
+  for (Op* op : function.walk()) {
+    const bool compares = op->is(Opcode::Eq) || op->is(Opcode::Ne) || op->is(Opcode::Lt) || op->is(Opcode::Le);
+    if (!compares || op->operand(0)->type.dtype != DType::I64 || op->operand(0)->type.isPointer) continue;
+    if (!ranges) ranges.emplace(function);
+    if (std::ranges::all_of(op->operands(), fits)) op->setAttr({"narrow", 1});
+  }
+}
+
 }  // namespace
 
 void chooseWidths(Function& function, Schedule& schedule) {
+  narrowComparisons(function);
   const Alignment alignment(function);
   for (Op* op : function.walk()) {
     if (op->is(Opcode::DotAsync)) {

@@ -118,7 +118,7 @@ def row_products(X, Y, Out, SHAPE: tl.constexpr):
     write(Out, tl.sum(read(X, SHAPE) * read(Y, SHAPE), 1))
 
 
-@cases(8, shape__shuffles=[((8, 128), 17), ((4, 256), 10), ((64, 128), 126), ((16, 32), 8)], fuses=[True, False])
+@cases(8, shape__shuffles=[((8, 128), 17), ((4, 256), 10), ((64, 128), 126), ((32, 32), 15)], fuses=[True, False])
 def test_rows_share_their_shuffles_and_products_are_fused(shape, shuffles, fuses):
     x, y, out = whole(shape, f32), whole(shape, f32), blank(shape[0], f64)
     compiled = row_products[(1,)](x, y, out, shape, num_warps=1, enable_fp_fusion=fuses)
@@ -170,3 +170,34 @@ def test_accumulators_that_cannot_fit_get_all_registers(n, limits):
     compiled = outer_product[(1,)](a, out, n, num_warps=1, skip_passes=("fit-warps",))
     check(out, wide(a).reshape(n, 16) @ wide(a).reshape(16, n))
     assert re.findall(r"\.maxnreg (\d+)", compiled.asm["ptx"]) == limits
+
+
+@cases(step__wide_tests=[(-(2**24), 0), (2**26, 0), (2**27, 1), (2**32, 1)])
+def test_64_bits_are_compared_only_where_a_value_needs_them(step, wide_tests):
+    @tegula.jit
+    def kernel(X, Out, STEP: tl.constexpr):
+        write(Out, (tl.arange(0, 32).to(tl.int64) * STEP < read(X, (32,)).to(tl.int64)).to(tl.int32))
+
+    x, out = whole(32, i32) * 2**27, blank(32, i32)
+    compiled = kernel[(1,)](x, out, step, num_warps=1)
+    check(out, np.arange(32, dtype=i64) * step < x)
+    assert len(instructions(compiled, r"setp\.\w+\.s64")) == wide_tests
+
+
+def test_a_loaded_row_takes_the_layout_of_the_sum_that_it_meets():
+    @tegula.jit
+    def kernel(A, Rows, trips):
+        a = read(A, (16, 16))
+        for i in range(trips):
+            row = read(Rows + i * 16, (16,))
+            row += tl.sum(row[:, None] * a, 0)
+            a = tl.where(tl.arange(0, 16)[:, None] == i, row, a)
+        write(A, a)
+
+    a, rows = whole((16, 16), f32), whole((3, 16), f32)
+    want = a.copy()
+    for i, row in enumerate(rows):
+        want[i] = row + row @ want
+    compiled = kernel[(1,)](a, rows, 3, num_warps=1)
+    check(a, want)
+    assert compiled.asm["sched"].count("= convert") == 1
