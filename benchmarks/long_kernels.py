@@ -150,7 +150,7 @@ def main() -> None:
             cells = [f"{1e3 * short:9.1f}{1e3 * long:9.1f}{long / short:7.1f}" for short, long in zip(*times)]
             print(f"{kernel.__name__:16}{''.join(cells)}", flush=True)
             worst = max(worst, *(long / short for short, long in zip(*times)))
-    sys.exit(worst > MOST_RATIO)
+    sys.exit(int(worst > MOST_RATIO))
 
 
 if __name__ == "__main__":
