@@ -116,11 +116,8 @@ Interval Ranges::ofOperand(const Op& op, size_t i) const {
 Interval Ranges::at(const Value* value, int position) const {
   if (value->id() >= entries_.size() || entries_[value->id()].position < 0) return Interval::ofType(value->type);
   const Entry& entry = entries_[value->id()];
-  Interval interval = entry.interval;
-  for (const Assumption& assumption : entry.assumptions) {
-    if (assumption.from <= position && position <= assumption.until) interval = narrow(interval, assumption.interval);
-  }
-  return interval;
+  const auto later = std::ranges::upper_bound(entry.changes, position, {}, &Change::position);
+  return later == entry.changes.begin() ? entry.interval : std::prev(later)->interval;
 }
 
 void Ranges::define(const Value* value, Interval interval) {
@@ -134,7 +131,7 @@ void Ranges::visit(const Block& block) {
   for (const Value* argument : block.arguments()) {
     if (entries_[argument->id()].position < 0) define(argument, Interval::ofType(argument->type));
   }
-  std::vector<const Value*> narrowed;
+  Narrowed narrowed;
   if (const Op* branch = block.parent(); branch && branch->is(Opcode::If)) {
     ++position_;
     assume(branch->operand(0), &block == &branch->region(0), narrowed);
@@ -151,12 +148,9 @@ void Ranges::visit(const Block& block) {
       }
     }
   }
-  for (const Value* value : narrowed) {
-    const auto open = std::ranges::find(entries_[value->id()].assumptions.rbegin(),
-                                        entries_[value->id()].assumptions.rend(), kMaxInt, &Assumption::until);
-    open->until = position_;
-  }
   ++position_;
+  for (; !narrowed.empty(); narrowed.pop_back())
+    entries_[narrowed.back().first->id()].changes.push_back({position_, narrowed.back().second});
 }
 
 void Ranges::visitRegions(const Op& op) {
@@ -171,7 +165,7 @@ void Ranges::visitRegions(const Op& op) {
   }
 }
 
-void Ranges::assume(const Value* condition, bool holds, std::vector<const Value*>& narrowed) {
+void Ranges::assume(const Value* condition, bool holds, Narrowed& narrowed) {
   const Op* test = condition->def();
   if (!test || test->operands().size() != 2 || !holdsIntegers(test->operand(0)->type)) return;
   const Value *a = test->operand(0), *b = test->operand(1);
@@ -186,8 +180,9 @@ void Ranges::assume(const Value* condition, bool holds, std::vector<const Value*
   const Interval left = at(a, position_), right = at(b, position_);
   const int gap = test->is(holds ? Opcode::Lt : Opcode::Le) ? 1 : 0;
   const auto record = [&](const Value* value, Interval interval) {
-    entries_[value->id()].assumptions.push_back({position_, kMaxInt, interval});
-    narrowed.push_back(value);
+    const Interval before = at(value, position_);
+    entries_[value->id()].changes.push_back({position_, narrow(before, interval)});
+    narrowed.emplace_back(value, before);
   };
   record(a, areEqual ? right : Interval{left.low, right.high - gap});
   record(b, areEqual ? left : Interval{left.low + gap, right.high});

@@ -30,19 +30,20 @@ class Ranges {
   Interval ofOperand(const Op& op, size_t i) const;
 
  private:
-  struct Assumption {
-    int from, until;  // in positions
+  struct Change {  // where an assumption begins or ends
+    int position;
     Interval interval;
   };
   struct Entry {
     Interval interval;
-    int position = -1;  // of its definition, in the order of the text; negative where there are no facts
-    std::vector<Assumption> assumptions;
+    int position = -1;            // of its definition, in the order of the text; negative where there are no facts
+    std::vector<Change> changes;  // by position
   };
+  using Narrowed = std::vector<std::pair<const Value*, Interval>>;  // each with the interval that it had before
 
   void visit(const Block& block);
   void visitRegions(const Op& op);
-  void assume(const Value* condition, bool holds, std::vector<const Value*>& narrowed);
+  void assume(const Value* condition, bool holds, Narrowed& narrowed);
   void define(const Value* value, Interval interval);
   Interval at(const Value* value, int position) const;
   Interval compute(const Op& op) const;

@@ -17,6 +17,7 @@ struct Lifetime {
   int64_t bytes, alignment;
   int first, last;  // positions in program order
   int64_t offset = 0;
+  std::vector<const Lifetime*> earlier = {};  // those that overlap it and are placed before it
 };
 
 std::vector<Lifetime> findLifetimes(const Function& function, const Schedule& schedule) {
@@ -52,21 +53,32 @@ std::vector<Lifetime> findLifetimes(const Function& function, const Schedule& sc
   return lifetimes;
 }
 
+// `lifetimes` are in the order in which they are placed.
+void findOverlaps(std::vector<Lifetime>& lifetimes) {
+  std::vector<Lifetime*> byFirst;
+  byFirst.reserve(lifetimes.size());
+  for (Lifetime& lifetime : lifetimes) byFirst.push_back(&lifetime);
+  std::ranges::sort(byFirst, {}, &Lifetime::first);
+  for (auto one = byFirst.begin(); one != byFirst.end(); ++one) {
+    for (auto other = one + 1; other != byFirst.end() && (*other)->first <= (*one)->last; ++other)
+      std::max(*one, *other)->earlier.push_back(std::min(*one, *other));
+  }
+}
+
 }  // namespace
 
 void allocateShared(Function& function, Schedule& schedule) {
   std::vector<Lifetime> lifetimes = findLifetimes(function, schedule);
   std::ranges::stable_sort(lifetimes, std::greater{}, &Lifetime::bytes);
+  findOverlaps(lifetimes);
 
-  std::vector<const Lifetime*> placed;  // by offset
   int64_t total = 0;
   for (Lifetime& lifetime : lifetimes) {
-    for (const Lifetime* other : placed) {
-      if (other->last < lifetime.first || lifetime.last < other->first) continue;
+    std::ranges::sort(lifetime.earlier, {}, &Lifetime::offset);
+    for (const Lifetime* other : lifetime.earlier) {
       if (lifetime.offset + lifetime.bytes <= other->offset) break;
       lifetime.offset = std::max(lifetime.offset, alignUp(other->offset + other->bytes, lifetime.alignment));
     }
-    placed.insert(std::ranges::upper_bound(placed, lifetime.offset, {}, &Lifetime::offset), &lifetime);
     total = std::max(total, lifetime.offset + lifetime.bytes);
     if (!lifetime.op->results().empty() && lifetime.op->type().isBuffer()) {
       lifetime.op->setAttr({"offset", lifetime.offset});
