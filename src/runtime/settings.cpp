@@ -9,7 +9,7 @@
 
 #include "support/error.h"
 
-extern char** environ;
+extern char** environ;  // NOLINT(readability-redundant-declaration): only some systems declare it
 
 namespace tegula {
 namespace {
