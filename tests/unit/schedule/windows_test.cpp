@@ -144,7 +144,7 @@ TEST(Windows, ALoadedOffsetMayBeHuge) {
   const Windowed kernel = t.store(t.data + t.s.wide(first + t.row) * t.stride + t.column, first + t.row < end);
   int32_t bounds[] = {0, 17, 17, 3, 1 << 30, (1 << 30) + 63, INT32_MAX - 64};
   const Windowed::Launch launch{{6, 1, 1}, {0, 4096}, {bounds}};
-  EXPECT_EQ(describeMaps(kernel, launch), "-524288: 64 64 1073741824 16384 / 8192 16 17179869184");
+  EXPECT_EQ(describeMaps(kernel, launch), "0: 64 64 1073741824 1073741824 / 8192 16 17179869184");
   EXPECT_EQ(kernel.windowAddresses(launch), kernel.originalAddresses(launch));
 }
 
