@@ -155,7 +155,7 @@ Reg integerElement(Emitter& e, const Op& op, const Regs& x) {
     case Opcode::Mul: return wrapped(multiply(ptx, x[0], x[1]));
     case Opcode::Div: return wrapped(divide(ptx, x[0], x[1], isSigned(dtype)));
     case Opcode::Rem: return remainder(ptx, x[0], x[1], isSigned(dtype));
-    case Opcode::MulHigh: return binary("mul.hi", integerType(bitWidth(dtype), false));
+    case Opcode::MulHigh: return multiplyHigh(ptx, x[0], x[1], false);
     case Opcode::And: return bitAnd(ptx, x[0], x[1]);
     case Opcode::Or: return bitOr(ptx, x[0], x[1]);
     case Opcode::Xor: return bitXor(ptx, x[0], x[1]);
@@ -164,7 +164,10 @@ Reg integerElement(Emitter& e, const Op& op, const Regs& x) {
     case Opcode::Min: return binary("min", dtype);
     case Opcode::Max: return binary("max", dtype);
     case Opcode::Abs:
-      return isSigned(dtype) ? wrapped(ptx.pure(x[0].width, "abs.$0 $d, $1;", suffixOf(dtype), x[0])) : x[0];
+      // ptxas takes the result of `abs` never to be negative, but that of the least integer is.
+      if (!isSigned(dtype)) return x[0];
+      return wrapped(ptx.pure(x[0].width, "max.$0 $d, $1, $2;", suffixOf(dtype), x[0],
+                              subtract(ptx, constant(x[0].width, 0), x[0])));
     case Opcode::Eq:
     case Opcode::Ne:
     case Opcode::Lt:

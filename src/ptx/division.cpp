@@ -22,11 +22,11 @@ Reg divideUnsigned(Writer& ptx, Reg x, uint64_t divisor) {
   if (std::has_single_bit(divisor)) return shift(ptx, x, -log);
   if (ptx.possibleBits(x) <= lowMask(bits - 1)) {
     const Reg factor = constant(x.width, int64_t((Wide(1) << (bits - 1 + log)) / divisor + 1));
-    return shift(ptx, instruction(ptx, "mul.hi", false, x, factor), 1 - log);
+    return shift(ptx, multiplyHigh(ptx, x, factor, false), 1 - log);
   }
   // The factor has one bit more than the word, which the addition stands for.
   const Reg factor = constant(x.width, int64_t((((Wide(1) << log) - divisor) << bits) / divisor + 1));
-  const Reg high = instruction(ptx, "mul.hi", false, x, factor);
+  const Reg high = multiplyHigh(ptx, x, factor, false);
   return shift(ptx, add(ptx, high, shift(ptx, subtract(ptx, x, high), -1)), 1 - log);
 }
 
@@ -36,7 +36,7 @@ Reg divideSigned(Writer& ptx, Reg x, uint64_t magnitude) {
   const Reg sign = shiftSigned(ptx, x, bits - 1);
   if (std::has_single_bit(magnitude)) return shiftSigned(ptx, add(ptx, x, shift(ptx, sign, log - bits)), log);
   const Reg factor = constant(x.width, int64_t((Wide(1) << (bits - 1 + log)) / magnitude + 1));
-  return subtract(ptx, shiftSigned(ptx, add(ptx, instruction(ptx, "mul.hi", true, x, factor), x), log - 1), sign);
+  return subtract(ptx, shiftSigned(ptx, add(ptx, multiplyHigh(ptx, x, factor, true), x), log - 1), sign);
 }
 
 }  // namespace

@@ -42,6 +42,7 @@ Reg Packer::inHighHalf(Reg half) {
 }
 
 Reg Packer::extract(Reg word, int byte, DType dtype) {
+  constexpr int kSignOfByte = 8;  // in a selector of prmt
   const int bits = 8 * byteSize(dtype);
   if (bits >= 32 || word.width == Width::B16) return word;
   if (word.isConstant()) return constantOf(dtype, uint64_t(word.offset) >> 8 * byte & lowMask(bits));
@@ -52,9 +53,13 @@ Reg Packer::extract(Reg word, int byte, DType dtype) {
   Reg element;
   if (isFloat16(dtype)) {
     element = ptx_.pure(Width::B16, byte == 0 ? "mov.b32 {$d, _}, $0;" : "mov.b32 {_, $d}, $0;", word);
+  } else if (isSigned(dtype)) {
+    // ptxas would convert the result of bfe.s32 to a float as a signed number, even where it is meant as unsigned.
+    const int last = byte + bits / 8 - 1, sign = kSignOfByte | last;
+    element =
+        ptx_.pure(Width::B32, "prmt.b32 $d, $0, 0, $1;", word, byte | (bits == 8 ? sign : last) << 4 | sign * 0x1100);
   } else {
-    element = ptx_.pure(Width::B32, "bfe.$032 $d, $1, $2, $3;", isSigned(dtype) ? "s" : "u", word, 8 * byte, bits);
-    if (!isSigned(dtype)) ptx_.knowing(element, lowMask(bits));
+    element = ptx_.knowing(ptx_.pure(Width::B32, "bfe.u32 $d, $0, $1, $2;", word, 8 * byte, bits), lowMask(bits));
   }
   origins_[element.id] = {word, byte, bits / 8};
   return element;

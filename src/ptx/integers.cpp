@@ -111,6 +111,14 @@ Reg addScaled(Writer& ptx, Reg base, Reg index, bool isSigned, int scale) {
   return add(ptx, base, scaled).plus(offset);
 }
 
+// ptxas fuses a 32-bit mul.hi with the next addition, and may then add another register if it has to spill.
+Reg multiplyHigh(Writer& ptx, Reg a, Reg b, bool isSigned) {
+  const char* sign = isSigned ? "s" : "u";
+  if (a.width == Width::B64) return ptx.pure(a.width, "mul.hi.$064 $d, $1, $2;", sign, a, number(b));
+  return ptx.pure(a.width, "mov.b64 {_, $d}, $0;",
+                  ptx.pure(Width::B64, "mul.wide.$032 $d, $1, $2;", sign, a, number(b)));
+}
+
 Reg extend(Writer& ptx, Reg a, bool isSigned) {
   const int64_t offset = takeOffset(ptx, a, isSigned);
   if (a.isConstant()) return constant(Width::B64, offset);

@@ -8,6 +8,7 @@ namespace tegula::ptx {
 Reg add(Writer& ptx, Reg a, Reg b);
 Reg subtract(Writer& ptx, Reg a, Reg b);
 Reg multiply(Writer& ptx, Reg a, Reg b);
+Reg multiplyHigh(Writer& ptx, Reg a, Reg b, bool isSigned);
 
 // These take predicates too.
 Reg bitAnd(Writer& ptx, Reg a, Reg b);
