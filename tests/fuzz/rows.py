@@ -41,9 +41,10 @@ class Rows(General):
         self.named(self.load(self.tile, self.dtype(), 0), "acc")
 
     def compute_at_length(self):
-        source, result = (self.new_array(prefix, self.extent * self.programs, F32) for prefix in ("In", "Out"))
+        x, y, result = (self.new_array(prefix, self.extent * self.programs, F32) for prefix in ("In", "In", "Out"))
         at, steps = f"me * {self.extent} + {self.lanes}", 16
-        self.here.add(f"tl.store({result} + {at}, {'tl.abs(' * steps}tl.load({source} + {at}){' - 1)' * steps})")
+        loaded = f"tl.load({x} + {at}) - tl.load({y} + {at})"
+        self.here.add(f"tl.store({result} + {at}, {'tl.abs(' * steps}{loaded}{' - 1)' * steps})")
 
     def shape(self):
         return self.pick(self.tile, self.tile, ())
