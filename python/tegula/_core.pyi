@@ -35,8 +35,9 @@ class KernelBuilder:
 
 class Variant(enum.Enum):
     FAST = 0
-    WITHOUT_MAPS = 1
-    PLAIN = 2
+    UNALIGNED = 1
+    WITHOUT_MAPS = 2
+    PLAIN = 3
 
 class Kernel:
     @property

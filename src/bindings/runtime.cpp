@@ -69,6 +69,7 @@ nb::tuple propertiesOf(std::string_view device) {
 void bindKernel(nb::module_& module) {
   nb::enum_<Variant>(module, "Variant")
       .value("FAST", Variant::Fast)
+      .value("UNALIGNED", Variant::Unaligned)
       .value("WITHOUT_MAPS", Variant::WithoutMaps)
       .value("PLAIN", Variant::Plain);
   nb::class_<Kernel>(module, "Kernel")

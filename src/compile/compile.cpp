@@ -98,6 +98,7 @@ constexpr Pass kGpuPasses[] = {
     {"insert-barriers",  onSchedule<insertBarriers>,  Need::Required},  // needs the buffers' offsets
     {"take-turns",       onSchedule<takeTurns>},
     {"delay-stores",     onSchedule<delayStores>},
+    {"guard-lines",      onSchedule<guardLines>,      Need::Guarded},
     {"pair-blocks",      onSchedule<pairBlocks>},
     {"announce-loads",   onSchedule<announceLoads>},
     {"divide-registers", onSchedule<divideRegisters>, Need::Required},

@@ -22,8 +22,7 @@ EmitOp emitCopyIn, emitCopyOut;  // tensor_copies.cpp
 
 std::string mapName(int64_t map);
 Reg mapAddress(Emitter& emitter, int64_t map);
-Reg isFirstWarp(Emitter& e);
-Reg rankInPair(Emitter& e);  // of the role
+Reg isFirstWarp(Emitter& e);  // of the role
 // Of the slot that the producer is filling.
 Reg fullBarrier(Emitter& emitter, const Value* ring);
 

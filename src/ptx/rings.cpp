@@ -115,8 +115,6 @@ Reg isFirstWarp(Emitter& e) {
   return e.threads == kWarpSize ? truth(true) : compare(e.ptx, "eq", false, e.warpId(), word(0));
 }
 
-Reg rankInPair(Emitter& e) { return e.ptx.pure(Width::B32, "mov.u32 $d, %cluster_ctarank;"); }
-
 Reg fullBarrier(Emitter& e, const Value* ring) { return Ring(e, ring).nextFull(); }
 
 void emitRing(Emitter& e, const Op& op) {
@@ -157,15 +155,10 @@ void emitRingRelease(Emitter& e, const Op& op) {
   const Reg frees =
       op.hasAttr("keep") ? compare(e.ptx, "lt", false, word(op.intAttr("keep")), ring.get(kHeld)) : truth(true);
   const Reg arrives = bitAnd(e.ptx, e.elect(true), frees), slot = ring.slotBefore(op.intAttr("keep") + 1);
+  e.ptx.effect("$0mbarrier.arrive.shared::cta.b64 _, $1;", guard(arrives), address(ring.empty(slot)));
   if (op.operand(0)->def()->hasAttr("paired")) {
-    // A block without a peer arrives for both, by the shorter way.
-    const Reg peer = e.scalar(op.operands().back()), hasPeer = compare(e.ptx, "ne", false, peer, rankInPair(e));
-    e.ptx.effect("$0mbarrier.arrive.shared::cta.b64 _, $1, $2;", guard(arrives), address(ring.empty(slot)),
-                 select(e.ptx, hasPeer, word(1), word(2)));
-    e.ptx.effect("$0mbarrier.arrive.shared::cluster.b64 _, $1;", guard(bitAnd(e.ptx, arrives, hasPeer)),
-                 address(ring.emptyIn(peer, slot)));
-  } else {
-    e.ptx.effect("$0mbarrier.arrive.shared::cta.b64 _, $1;", guard(arrives), address(ring.empty(slot)));
+    e.ptx.effect("$0mbarrier.arrive.shared::cluster.b64 _, $1;", guard(arrives),
+                 address(ring.emptyIn(e.scalar(op.operands().back()), slot)));
   }
   ring.set(kHeld, subtract(e.ptx, ring.get(kHeld), select(e.ptx, frees, word(1), word(0))));
 }

@@ -51,7 +51,9 @@ Bases boxStarts(const Emitter& e, const Op& copy, const Shape& tile) {
   return starts;
 }
 
-Reg isBlockOfPair(Emitter& e, int64_t rank) { return compare(e.ptx, "eq", false, rankInPair(e), word(rank)); }
+Reg isBlockOfPair(Emitter& e, int64_t rank) {
+  return compare(e.ptx, "eq", false, e.ptx.pure(Width::B32, "mov.u32 $d, %cluster_ctarank;"), word(rank));
+}
 
 }  // namespace
 

@@ -57,7 +57,8 @@ void dump(Stages& stages, Variant variant, const Edits& edits) {
 }  // namespace
 
 std::string toText(Variant variant) {
-  return variant == Variant::Fast ? "fast" : variant == Variant::WithoutMaps ? "without_maps" : "plain";
+  constexpr const char* kNames[kVariantCount] = {"fast", "unaligned", "without_maps", "plain"};
+  return kNames[int(variant)];
 }
 
 struct Kernel::Loaded {
@@ -165,6 +166,11 @@ Variant Kernel::choose(Grid grid, const Arguments& arguments, std::vector<Tensor
   const LaunchPlan& fast = planOf(Variant::Fast);
   maps.resize(fast.maps.size());
   if (fast.evaluate(arguments.words(), grid, maps)) return Variant::Fast;
+  if (fast.residentBlocks > 0 && !fast.pairsBlocks) {
+    const LaunchPlan& unaligned = planOf(Variant::Unaligned);
+    maps.resize(unaligned.maps.size());
+    if (unaligned.evaluate(arguments.words(), grid, maps)) return Variant::Unaligned;
+  }
   maps.clear();
   const bool hasProducer = !fast.maps.empty() || fast.residentBlocks > 0;
   const bool isEnough = hasProducer && planOf(Variant::WithoutMaps).guardsHold(arguments.words(), grid);
@@ -276,6 +282,7 @@ Stages& Kernel::stages(Variant variant) {
   if (!slot) {
     CompileOptions options = options_;
     options.plain |= variant == Variant::Plain;
+    if (variant == Variant::Unaligned) options.skipped.emplace_back("guard-lines");
     if (variant == Variant::WithoutMaps)
       options.skipped.insert(options.skipped.end(), {"load-by-tma", "load-by-producer", "store-by-tma"});
     slot = std::make_unique<Stages>(*source_, options, executor_.target(),

@@ -33,8 +33,8 @@ struct HostHooks {
 
 // A launch on a GPU takes the first variant whose guards hold, and each is compiled when it is first needed. Tensor
 // maps have the strictest guards; the plain variant has none.
-enum class Variant { Fast, WithoutMaps, Plain };
-inline constexpr int kVariantCount = 3;
+enum class Variant { Fast, Unaligned, WithoutMaps, Plain };
+inline constexpr int kVariantCount = 4;
 std::string toText(Variant variant);
 
 // Where a kernel's files and tools are. What is empty is taken from the settings.

@@ -8,9 +8,10 @@
 //
 // Which programs share a tile is up to the kernel's own order of them, so the producers find out as they go. Both
 // write to the same slot in the same step, so the consumers of either block release it to both. A last program without
-// a neighbour is its own, and so is each program of a launch whose rows are aligned: pairs would only slow that down.
+// a neighbour is its own.
+//
+// Where rows are whole cache lines, pairs only slow a kernel down. `guardLines` keeps the fast variant to those.
 #include <algorithm>
-#include <functional>
 
 #include "analysis/dead_code.h"
 #include "schedule/launch_terms.h"
@@ -39,27 +40,9 @@ bool splitsSectors(const Op& copy, const LaunchPlan& plan) {
   return maySplit(std::min(kSectorBytes, kWidestClass * copy.operand(1)->type.elementBytes()), copy, plan);
 }
 
-// Null unless it is a polynomial in the arguments.
-Value* lowBitsOf(int64_t term, const LaunchPlan& plan, const Function& function, Builder& builder) {
-  const auto [kind, a, b, bits] = plan.terms[term];
-  if (kind == Term::Kind::Range) return a == b ? builder.integer(DType::I32, int32_t(a)) : nullptr;
-  if (kind == Term::Kind::Argument) return builder.cast(function.parameters()[a], DType::I32);
-  if (kind != Term::Kind::Add && kind != Term::Kind::Sub && kind != Term::Kind::Mul) return nullptr;
-  Value *x = lowBitsOf(a, plan, function, builder), *y = lowBitsOf(b, plan, function, builder);
-  const Opcode opcode = kind == Term::Kind::Add ? Opcode::Add : kind == Term::Kind::Sub ? Opcode::Sub : Opcode::Mul;
-  return x && y ? builder.binary(opcode, x, y) : nullptr;
-}
-
-// Whether in this launch the rows of any of these copies lie across cache lines, and so take two requests each.
-Value* straddleLines(const std::vector<Op*>& copies, const LaunchPlan& plan, Builder b) {
-  Value* excess = b.integer(DType::I32, 0);
-  for (const Op* copy : copies) {
-    const TensorMapPlan& map = plan.maps[copy->intAttr("map")];
-    Value* stride = lowBitsOf(map.strides[0], plan, copy->function(), b);
-    if (!stride) return b.integer(DType::I1, 1);
-    excess = b.binary(Opcode::Or, excess, b.binary(Opcode::And, stride, b.integer(DType::I32, rowBytesOf(map) - 1)));
-  }
-  return b.binary(Opcode::Ne, excess, b.integer(DType::I32, 0));
+// Each row may then take two requests.
+bool splitsLines(const Op& copy, const LaunchPlan& plan) {
+  return maySplit(rowBytesOf(plan.maps[copy.intAttr("map")]), copy, plan);
 }
 
 // A lone dot of small tiles asks nearly all of L2 that it can give.
@@ -84,7 +67,7 @@ bool makeBoxesEven(const Op& copy, LaunchPlan& plan) {
 // One role's loop over its programs.
 class Programs {
  public:
-  Programs(const Block& role, Value* pays) {
+  explicit Programs(const Block& role) {
     for (Op* op : role.ops()) {
       if (op->is(Opcode::For)) loop_ = op;
     }
@@ -92,7 +75,6 @@ class Programs {
     own_ = loop_->region().argument(0);
     Value* one = b.integer(own_->type.dtype, 1);
     other_ = b.binary(Opcode::Min, b.binary(Opcode::Xor, own_, one), b.binary(Opcode::Sub, loop_->operand(1), one));
-    other_ = b.select(pays, other_, own_);
     peer_ = b.binary(Opcode::And, other_, one);
     hasNeighbour_ = b.binary(Opcode::Ne, other_, own_);
   }
@@ -171,23 +153,39 @@ void shareWhere(Value* same, Op& copy) {
 
 }  // namespace
 
+void guardLines(Function& function, Schedule& schedule) {
+  LaunchPlan& plan = schedule.plan;
+  const Op* roles = rolesOf(function);
+  if (!roles || plan.residentBlocks == 0 || !isBoundByLoads(roles->region(0))) return;
+  std::vector<Op*> copies = roles->region(1).walk();
+  std::erase_if(copies, [&](const Op* op) { return !op->is(Opcode::CopyIn) || !splitsLines(*op, plan); });
+  const auto isFixed = [&](const Op* copy) {
+    return splitsSectors(*copy, plan) ||
+           plan.terms[plan.maps[copy->intAttr("map")].strides[0]].kind == Term::Kind::Range;
+  };
+  if (std::ranges::any_of(copies, isFixed)) return;
+
+  const Ranges ranges(function);
+  LaunchTerms terms(ranges, plan);
+  for (const Op* copy : copies) {
+    const TensorMapPlan& map = plan.maps[copy->intAttr("map")];
+    const auto excess = terms.combine(Term::Kind::Rem, map.strides[0], terms.number(rowBytesOf(map), 64), 64);
+    terms.guard(terms.combine(Term::Kind::Sub, terms.number(0, 64), excess, 64));
+  }
+  schedule.hasWholeLines = true;
+}
+
 void pairBlocks(Function& function, Schedule& schedule) {
   LaunchPlan& plan = schedule.plan;
-  Op* roles = rolesOf(function);
-  if (!roles || plan.residentBlocks == 0) return;
+  const Op* roles = rolesOf(function);
+  if (!roles || plan.residentBlocks == 0 || schedule.hasWholeLines) return;
   const bool isBound = isBoundByLoads(roles->region(0));
   const auto isSlow = [&](const Op* op) {
-    if (!op->is(Opcode::CopyIn)) return false;
-    return splitsSectors(*op, plan) || (isBound && maySplit(rowBytesOf(plan.maps[op->intAttr("map")]), *op, plan));
+    return op->is(Opcode::CopyIn) && (splitsSectors(*op, plan) || (isBound && splitsLines(*op, plan)));
   };
-  std::vector<Op*> slow = roles->region(1).walk();
-  std::erase_if(slow, std::not_fn(isSlow));
-  if (slow.empty()) return;
+  if (std::ranges::none_of(roles->region(1).walk(), isSlow)) return;
 
-  const auto programsOf = [&](Block& role) {
-    return Programs(role, straddleLines(slow, plan, Builder::atStart(role, function.loc)));
-  };
-  const Programs consumed = programsOf(roles->region(0)), produced = programsOf(roles->region(1));
+  const Programs consumed(roles->region(0)), produced(roles->region(1));
   for (Op* ring : function.body().ops()) {
     if (!ring->is(Opcode::Ring)) continue;
     const std::vector<Op*> steps = ring->result()->users();

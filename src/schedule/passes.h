@@ -28,6 +28,7 @@ struct Schedule {
   LaunchPlan plan;
   int deepestRing = 0;
   bool mayGuard = true;           // false in the plain variant
+  bool hasWholeLines = false;     // a guard says that no row of a copy lies across two cache lines
   bool needsSecondBlock = false;  // on its multiprocessor, to keep the tensor cores busy: worth more than stages
 
   Transfer sharedWrite() const { return target.hasStoreMatrix ? Transfer::Write : Transfer::WriteWithoutMatrices; }
@@ -65,6 +66,7 @@ void allocateShared(Function& function, Schedule& schedule);
 void insertBarriers(Function& function, Schedule& schedule);
 void takeTurns(Function& function, Schedule& schedule);
 void delayStores(Function& function, Schedule& schedule);
+void guardLines(Function& function, Schedule& schedule);  // pair_blocks.cpp
 void pairBlocks(Function& function, Schedule& schedule);
 void announceLoads(Function& function, Schedule& schedule);
 void divideRegisters(Function& function, Schedule& schedule);

@@ -23,7 +23,7 @@ REACHED_BY = {
     "rows": "share-divisors align-rows prefetch-loads announce-loads",
     "dots": "fold-accumulators",
     "products": "fit-warps load-by-tma load-by-producer store-by-tma order-programs pipeline-loops stagger-dots "
-    "delay-stores pair-blocks carry-offsets trim-buffers",
+    "delay-stores pair-blocks guard-lines carry-offsets trim-buffers",
     "attention": "guard-scales flush-weights take-turns deepen-rings",
 }
 REQUIRED = (

@@ -42,9 +42,13 @@ def test_two_warpgroups_and_several_boxes(kernel, b_by_column, monkeypatch):
     assert shares(multiply((264, 264, 328), (128, 256, 64), b_by_column, kernel, num_warps=8)) == 2
 
 
-@pytest.mark.parametrize("tile, num_warps, shared", [((128, 256, 64), 8, 0), ((64, 128, 64), 4, 2)])
-def test_with_rows_of_whole_sectors_only_small_tiles_are_shared(tile, num_warps, shared):
-    assert shares(multiply((256, 256, 144), tile, num_warps=num_warps)) == shared
+@pytest.mark.parametrize(
+    "tile, num_warps, depth, variant",
+    [((128, 256, 64), 8, 144, "fast"), ((64, 128, 64), 4, 192, "fast"), ((64, 128, 64), 4, 144, "unaligned")],
+)
+def test_with_rows_of_whole_sectors_only_small_tiles_that_split_lines_are_shared(tile, num_warps, depth, variant):
+    compiled = multiply((256, 256, depth), tile, num_warps=num_warps)
+    assert compiled.last_variant == variant and not shares(compiled)
 
 
 def sectors_saved(depth):

@@ -19,7 +19,7 @@ def multiply(tile, dtype=f16, b_by_column=True, **options):
     c = blank((m, n), i32 if dtype == i8 else f32)
     compiled = kernels.matmul[(6,)](a, b, c, m, n, k, *strides(a), *strides(b), *tile, **options)
     check(c, wide(a) @ wide(b))
-    assert compiled.last_variant == "fast"
+    assert compiled.last_variant in ("fast", "unaligned")
     return compiled
 
 

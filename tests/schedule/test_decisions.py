@@ -14,7 +14,6 @@ from .. import benchmarks
 from ..kernels.arrays import bf16, blank, check, f16, f32, i32, normal, stored, strides, whole, wide
 
 kernels = benchmarks.load("kernels")
-SHARED = "neighbouring blocks share this tile where they can"
 WITHOUT_TMA = {"skip_passes": ("load-by-tma", "load-by-producer")}
 
 
@@ -74,9 +73,7 @@ def test_each_reduction_across_warps_takes_one_barrier():
 
 def test_a_plain_matmul_gets_the_whole_pipeline():
     compiled = matmul()
-    assert notes(compiled) == ["uses TMA"] * 3 + ["persistent"] + [SHARED] * 2 + [
-        "specialized: 4 warps compute and 4 load"
-    ]
+    assert notes(compiled) == ["uses TMA"] * 3 + ["persistent", "specialized: 4 warps compute and 4 load"]
     assert count(compiled, r"wait_group\.sync\.aligned 1") == 1
     assert count(compiled, "bar.sync") == 1  # after the mbarriers are set up
     assert compiled.last_variant == "fast"

@@ -18,6 +18,7 @@ from tegula import _core, figures
 from tegula.runtime.caller import usage_error
 
 _STAGES = ("tile", "sched", "ptx", "cubin", "json")
+_VARIANTS = {"load-by-tma": "without_maps", "guard-lines": "unaligned"}  # by a pass that each skips
 _SECONDS_PER_DAY = 24 * 3600
 _HIDDEN_DIGITS = 16  # of the 24 that end a folder's name
 
@@ -39,10 +40,10 @@ class _Entry(NamedTuple):
         try:
             record: dict[str, Any] = json.loads((self.file("json") or Path()).read_bytes())
             options, plan = record["options"], record.get("plan")
-            skips_maps = "load-by-tma" in options["skipped"]
+            lesser = [name for skipped, name in _VARIANTS.items() if skipped in options["skipped"]]
             return {
                 "target": record["target"],
-                "variant": "plain" if options["plain"] else "without_maps" if skips_maps else "fast",
+                "variant": "plain" if options["plain"] else lesser[0] if lesser else "fast",
                 "warps": str(options["num_warps"]),
                 "stages": str(options["num_stages"]),
                 "shared": figures.size(plan["shared_bytes"]) if plan else "",

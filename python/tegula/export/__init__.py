@@ -103,10 +103,12 @@ class Export(NamedTuple):
 def _variants_of(specialization: Specialization) -> list[tuple[_core.Variant, dict[str, Any]]]:
     """Those that a launch may take, in the order in which it tries them."""
     found, fast = [], specialization.record()["plan"]
-    for variant in (_core.Variant.FAST, _core.Variant.WITHOUT_MAPS, _core.Variant.PLAIN):
+    for variant in _core.Variant:
         if variant is _core.Variant.WITHOUT_MAPS and not (fast["maps"] or fast["resident_blocks"]):
             continue
         record = specialization.record(variant)
+        if variant is _core.Variant.UNALIGNED and record["plan"]["guards"] == fast["guards"]:
+            continue
         found.append((variant, record))
         if not record["plan"]["guards"] and not record["plan"]["maps"]:
             break

@@ -147,7 +147,7 @@ class CompiledKernel(metaclass=hooks.OnTheClass):
 
     @property
     def last_variant(self) -> str:
-        """What the latest launch ran: "fast", or where guards failed, "without_maps" or "plain"."""
+        """What the latest launch ran: "fast", or where guards failed, "unaligned", "without_maps" or "plain"."""
         return self._native.last_variant.name.lower()
 
     @property
