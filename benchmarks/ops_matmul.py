@@ -73,7 +73,7 @@ def measure(shape: tuple[int, ...], dtype: torch.dtype, b_by_column: bool, count
 def describe(record: harness.Record) -> str:
     def spelled(plan: model.Plan) -> str:
         split = f" {plan.split_tiles} tiles in {plan.parts}" if plan.split_tiles else ""
-        return f"{plan.rows}x{plan.columns}/{plan.blocks}{split}{' realigned' * plan.realigns}"
+        return f"{plan.rows}x{plan.columns}/{plan.blocks}{split}{' transposed' * plan.transposes}"
 
     rates, ratios = record["teraflops"], record["ratios"]
     return (

@@ -30,13 +30,13 @@ model::Product productOf(nb::handle tuple) {
 model::Plan planOf(nb::handle tuple) {
   model::Plan p;
   unpack(tuple, p.rows, p.columns, p.depth, p.warps, p.stages, p.blocks, p.wholeTiles, p.splitTiles, p.parts, p.steps,
-         p.realigns);
+         p.transposes);
   return p;
 }
 
 nb::tuple tupleOf(const model::Plan& p) {
   return nb::make_tuple(p.rows, p.columns, p.depth, p.warps, p.stages, p.blocks, p.wholeTiles, p.splitTiles, p.parts,
-                        p.steps, p.realigns);
+                        p.steps, p.transposes);
 }
 
 // A host executor goes by its own name, and has the figures of the card that it stands for.

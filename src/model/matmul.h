@@ -33,7 +33,7 @@ struct Plan {
   int rows = 0, columns = 0, depth = 0, warps = 0, stages = 0;
   int blocks = 1;  // that share a multiprocessor
   int64_t wholeTiles = 0, splitTiles = 0, parts = 0, steps = 0;
-  bool realigns = false;  // first copies the operands that are not aligned to cache lines
+  bool transposes = false;  // computes the result's transpose, from the second operand's and the first's
 };
 
 // The model's constants are named, and a fit scales each. All factors are 1 in the analytical model.
@@ -41,7 +41,7 @@ using Factors = std::vector<double>;
 const std::vector<std::string>& factorNames();
 
 // Changes with the formula, since a fit belongs to one.
-inline constexpr int kModelVersion = 1;
+inline constexpr int kModelVersion = 2;
 
 class MatmulModel {
  public:

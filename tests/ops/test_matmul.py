@@ -91,19 +91,19 @@ def test_every_tile_whole_and_split(device):
     a, b, bias = whole((136, 272), f16), whole((272, 264), f16), whole(264, f32)
     recipe = products.recipe_for(a, b, bias, out_dtype="float32")
     tiles = model.ranked(model.model_of(device), recipe.product)
-    for plan in {plan[:4]: plan for plan in tiles}.values():
+    for plan in {(*plan[:4], plan.transposes): plan for plan in tiles}.values():
         count, steps = plan.whole_tiles + plan.split_tiles, math.ceil(272 / plan.depth / 2)
         mixed = plan._replace(whole_tiles=count // 2, split_tiles=count - count // 2, parts=2, steps=steps)
         np.testing.assert_array_equal(recipe.run(a, b, bias, plan=mixed), exact(a, b) + bias, str(mixed))
 
 
-def test_many_parts_of_batches_with_realigned_operands(device):
+def test_many_parts_of_batches_with_unaligned_operands(device):
     a, b = whole((2, 20, 5000), i8), by_column(whole((2, 5000, 24), i8))
     scale_a, scale_b = whole((2, 20, 1), f32), whole((2, 1, 24), f16)
     recipe = products.recipe_for(a, b, None, scale_a, scale_b, activation="relu")
     plan = max(model.ranked(model.model_of(device), recipe.product), key=lambda plan: plan.parts)
     expected = np.maximum(exact(a, b) * scale_a * scale_b, 0)
-    np.testing.assert_array_equal(recipe.run(a, b, None, scale_a, scale_b, plan=plan._replace(realigns=True)), expected)
+    np.testing.assert_array_equal(recipe.run(a, b, None, scale_a, scale_b, plan=plan), expected)
 
 
 def test_split_sums_repeat_exactly(device):

@@ -25,9 +25,12 @@ F16, F32 = Placeholder(tl.float16), Placeholder(tl.float32)
 
 @pytest.fixture
 def times(tmp_path, monkeypatch):
-    """A file of times from a machine on which launches are dear and the largest tile is slow."""
+    """A file of times from a machine on which launches are dear and two tiles are slow."""
     monkeypatch.setattr(records, "folder", lambda: tmp_path)
-    truth, chance = _core.MatmulModel(MACHINE, {"join-launch": 4.0, "128x256-w8-b1": 1.5}), random.Random(1)
+    truth, chance = (
+        _core.MatmulModel(MACHINE, {"join-launch": 4.0, "128x256-w8-b1": 1.5, "64x128-w4-b1": 2}),
+        random.Random(1),
+    )
     samples = [
         fitting.Sample(product, plan, truth.seconds(product, plan) * chance.uniform(1, 1.02))
         for product in itertools.islice(fitting._random_products({1, 2, 4}, chance), 80)

@@ -20,7 +20,7 @@ from tegula.ops.model import LINE_BYTES, Machine, Plan, Product
 from tegula.runtime import records
 from tegula.runtime.search import Compilers, Job, Progress, cores
 
-TIMES = records.Format("tegula matmul times", 1)
+TIMES = records.Format("tegula matmul times", 2)
 
 _MATRIX_BYTES = 192 << 20
 _MOST_FLOPS = 3e11  # a longer product teaches no more
@@ -108,7 +108,7 @@ def contenders(guide: _core.MatmulModel, product: Product, chance: random.Random
     plans = model.ranked(guide, product)
     limit = _SLOWEST_WORTH_TIMING * guide.seconds(product, plans[0])
     plans = [plan for plan in plans if guide.seconds(product, plan) <= limit]
-    by_tile = {plan[:6]: plan for plan in reversed(plans)}
+    by_tile = {(*plan[:6], plan.transposes): plan for plan in reversed(plans)}
     others = chance.sample(plans, min(_RANDOM_PLANS, len(plans)))
     return list(dict.fromkeys([*plans[:_LEADING_PLANS], *by_tile.values(), *others]))
 
@@ -130,7 +130,7 @@ def gather(device: str, seconds: float) -> list[Sample]:
             for product in itertools.islice(drawn, _PRODUCTS_AT_ONCE):
                 if work and time.monotonic() > deadline:
                     break
-                plans = [plan for plan in contenders(guide, product, chance) if not plan.realigns]
+                plans = contenders(guide, product, chance)
                 work.append((product, {plan: bench.hold(product, plan) for plan in plans}))
                 for launch in itertools.chain(*work[-1][1].values()):
                     if launch.key() not in jobs:

@@ -43,7 +43,7 @@ class Plan(NamedTuple):
     split_tiles: int
     parts: int
     steps: int
-    realigns: bool
+    transposes: bool
 
     @property
     def partial_sums(self) -> int:

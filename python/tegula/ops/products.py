@@ -5,6 +5,7 @@ import itertools
 import math
 from typing import Any, NamedTuple
 
+from tegula import next_power_of_2
 from tegula.ops import arrays, model
 from tegula.ops.arrays import FLOATS, HALVES, Array, Layout, cdiv, require
 from tegula.ops.kernels import matmul as kernels
@@ -16,6 +17,7 @@ PRECISIONS = ("tf32", "ieee")
 
 _REPACK_BLOCK = 64
 _JOINED_AT_ONCE = 512  # elements, for each program
+_JOINED_COLUMN = 8  # rows of a transpose: 16 bytes of the result
 _SHAPES_KEPT = 4096
 
 Strides = tuple[Any, Any, Any]
@@ -130,9 +132,9 @@ class _Operand:
         # The address stays out of this, or the order of a sum would change with where an array happens to lie.
         self.alignment = max(alignment, 16) if self._serves else LINE_BYTES
 
-    def matrix(self, x: Array, batch: int, realigns: bool) -> Matrix:
+    def matrix(self, x: Array, batch: int) -> Matrix:
         x, (by_batch, by_row, by_column) = self._stack.matrix(x)
-        if self._serves and not (realigns and self.alignment < LINE_BYTES):
+        if self._serves:
             return x, self._strides(by_batch, self._pitch)
         extents, count = self._stack.extents, batch if by_batch else 1
         lines = extents[1 - self._axis]
@@ -146,23 +148,37 @@ class _Operand:
         return (by_batch, pitch, 1) if self._axis == 1 else (by_batch, 1, pitch)
 
 
+def _transposed(matrix: Any) -> Any:
+    """What is no matrix stays as it is."""
+    if not isinstance(matrix, tuple):
+        return matrix
+    array, (by_batch, by_row, by_column) = matrix
+    return array, (by_batch, by_column, by_row)
+
+
 def launches(
     product: Product, plan: Plan, a: Matrix, b: Matrix, c: Matrix, parts: Array,
     epilogue: tuple[Any, ...] = (None,), activation: str | None = None,
 ) -> list[Launch]:  # fmt: skip
-    """`parts` has room for `plan.partial_sums` numbers."""
-    m, n, k, found = product.m, product.n, product.k, []
+    """`parts` has room for `plan.partial_sums` numbers. Each launch but the first overlaps the one before it."""
+    m, n, k, found = product.m, product.n, product.k, list[Launch]()
+    if plan.transposes:
+        m, n, (a, b, c), epilogue = n, m, map(_transposed, (b, a, c)), tuple(map(_transposed, epilogue))
+
+    def add(kernel: Any, grid: tuple[int, ...], *arguments: Any, **options: int) -> None:
+        found.append(Launch(kernel, grid, arguments, {**options, "launch_pdl": bool(found)}))
+
     constants = (plan.rows, plan.columns, plan.depth, "ieee" if product.is_exact else "tf32")
     options = {"num_warps": plan.warps, "num_stages": plan.stages}
     if plan.whole_tiles:
-        whole = (a, b, c, epilogue, m, n, k, *constants, activation)
-        found.append(Launch(kernels.whole_tiles, (plan.whole_tiles,), whole, options))
+        add(kernels.whole_tiles, (plan.whole_tiles,), a, b, c, epilogue, m, n, k, *constants, activation, **options)
     if plan.split_tiles:
-        partial = (a, b, parts, m, n, k, plan.whole_tiles, plan.steps, *constants)
-        found.append(Launch(kernels.partial_tiles, (plan.split_tiles, plan.parts), partial, options))
-        rows = min(plan.rows, _JOINED_AT_ONCE // plan.columns)
-        join = (parts, c, epilogue, m, n, plan.whole_tiles, plan.parts, plan.rows, plan.columns, rows, activation)
-        found.append(Launch(kernels.join_tiles, (plan.split_tiles, cdiv(min(m, plan.rows), rows)), join, {}))
+        grid, sizes = (plan.split_tiles, plan.parts), (m, n, k, plan.whole_tiles, plan.steps)
+        add(kernels.partial_tiles, grid, a, b, parts, *sizes, *constants, **options)
+        rows = min(plan.rows, _JOINED_AT_ONCE // next_power_of_2(plan.columns))
+        rows = max(rows, _JOINED_COLUMN) if plan.transposes else rows
+        grid, sizes = (plan.split_tiles, cdiv(min(m, plan.rows), rows)), (m, n, plan.whole_tiles, plan.parts, plan.rows)
+        add(kernels.join_tiles, grid, parts, c, epilogue, *sizes, plan.columns, rows, activation)
     return found
 
 
@@ -200,7 +216,7 @@ class Recipe:
         if 0 in self._shape:
             return result
         plan, (batch, m, n, *_) = plan or self.plan, self.product
-        matrices = self._a.matrix(a, batch, plan.realigns), self._b.matrix(b, batch, plan.realigns)
+        matrices = self._a.matrix(a, batch), self._b.matrix(b, batch)
         target = result, (m * n if batch > 1 else None, n, 1)
         parts = arrays.empty(a, (plan.partial_sums,), self._sums) if plan.split_tiles else None
         epilogue = (factor, *[line and line.matrix(x) for line, x in zip(self._lines, (scale_a, scale_b, bias))])

@@ -24,7 +24,7 @@ double speedOfChoice(const MatmulModel& chooser, const MatmulModel& truth, const
   return truth.seconds(product, truth.best(product)) / truth.seconds(product, chooser.best(product));
 }
 
-// The times are those of `benchmarks/run.py`, whose plain kernels neither split nor realign.
+// The times are of kernels that do not split K.
 TEST(Model, AgreesWithTimesFromAnH100) {
   struct Row {
     Product product;
@@ -32,9 +32,9 @@ TEST(Model, AgreesWithTimesFromAnH100) {
     double microseconds;
   };
   const Product square{1, 4096, 4096, 4096}, shallow{1, 8192, 8192, 512};
-  const Product deep{1, 800, 800, 60000, 2, 2, false, {true, 64}, {true, 64}};
-  const Product classic{1, 4100, 3920, 4000, 2, 2, false, {true, 64}, {false, 32}};
-  const Product ragged{1, 5000, 5000, 5000, 2, 2, false, {true, 16}, {true, 16}};
+  const Product classic{1, 4100, 3920, 4000, 2, 2, false, {true, 64}, {true, 64}};
+  const Product ragged{1, 5000, 5000, 5000, 2, 2, false, {true, 16}, {false, 16}};
+  const Product straddling{1, 2000, 2000, 2000, 2, 2, false, {true, 32}, {true, 32}};
   const Row rows[] = {
       {square, {128, 256, 64, 8, 3, 1}, 182},
       {square, {128, 256, 64, 8, 4, 1}, 181},
@@ -42,13 +42,14 @@ TEST(Model, AgreesWithTimesFromAnH100) {
       {square, {128, 128, 64, 4, 4, 1}, 200},
       {shallow, {128, 256, 64, 8, 4, 1}, 113},
       {shallow, {128, 128, 64, 4, 3, 2}, 112},
-      {classic, {128, 256, 64, 8, 3, 1}, 195},
-      {classic, {128, 128, 64, 4, 4, 1}, 244},
-      {ragged, {128, 256, 64, 8, 4, 1}, 551},
-      {ragged, {128, 128, 64, 4, 3, 2}, 718},
-      {deep, {128, 64, 128, 4, 4, 1}, 321},
-      {deep, {64, 128, 128, 4, 4, 1}, 294},
-      {deep, {64, 64, 128, 4, 5, 1}, 429},
+      {classic, {128, 256, 64, 8, 4, 1}, 181},
+      {ragged, {128, 256, 64, 8, 4, 1}, 400},
+      {straddling, {128, 256, 64, 8, 4, 1}, 29.1},
+      {straddling, {128, 128, 64, 4, 3, 2}, 31.9},
+      {{1, 512, 512, 512}, {64, 32, 128, 4, 8, 1}, 7.3},
+      {{1, 1024, 1024, 1024}, {64, 128, 64, 4, 8, 1}, 9.3},
+      {{1, 1536, 1536, 8192}, {128, 144, 64, 8, 5, 1}, 56.7},
+      {{1, 2560, 2560, 2560}, {128, 208, 64, 8, 4, 1}, 51.5},
       {{1, 8192, 8192, 8192}, {128, 256, 64, 8, 4, 1}, 1366},
       {{1, 8192, 8192, 8192, 1, 2}, {128, 256, 128, 8, 4, 1}, 715},
       {{1, 4096, 4096, 4096, 4, 4}, {128, 256, 32, 8, 4, 1}, 345},
@@ -63,7 +64,7 @@ TEST(Model, AgreesWithTimesFromAnH100) {
 TEST(Model, SplitsWhereTilesAreFewOrTheLastWaveIsNearlyEmpty) {
   const MatmulModel model(h100());
   const Plan square = model.best({1, 8192, 8192, 1024}), deep = model.best({1, 800, 800, 60000});
-  const Plan ragged = model.best({1, 5000, 5000, 5000});
+  const Plan ragged = model.best({1, 128 * 133, 256, 16384});
   EXPECT_EQ(square.rows * square.columns, 128 * 256);
   EXPECT_EQ(square.splitTiles, 0);
   EXPECT_EQ(deep.wholeTiles, 0);
@@ -71,7 +72,13 @@ TEST(Model, SplitsWhereTilesAreFewOrTheLastWaveIsNearlyEmpty) {
   EXPECT_GT(ragged.splitTiles, 0);
   EXPECT_GT(ragged.wholeTiles, 10 * ragged.splitTiles);
   EXPECT_EQ(model.best({1, 64, 64, 64}).splitTiles, 0);
-  EXPECT_TRUE(model.best({1, 5000, 5000, 5000, 2, 2, false, {true, 16}, {true, 16}}).realigns);
+}
+
+TEST(Model, TakesAnOddWidthThatFillsTheWavesAndTransposesForIt) {
+  const MatmulModel model(h100());
+  const Plan square = model.best({1, 1536, 1536, 8192}), flat = model.best({1, 320, 14336, 4096});
+  EXPECT_EQ(square.wholeTiles, 132);
+  EXPECT_TRUE(flat.transposes && flat.columns == 160);
 }
 
 TEST(Model, EveryPlanCoversItsProductAndNoneBeatsTheBest) {
@@ -85,7 +92,8 @@ TEST(Model, EveryPlanCoversItsProductAndNoneBeatsTheBest) {
       product.a.alignment = 16 << i % 4;
       const double least = model.seconds(product, model.best(product));
       for (const Plan& plan : model.plans(product)) {
-        const int64_t tiles = product.batch * ceilDiv(product.m, plan.rows) * ceilDiv(product.n, plan.columns);
+        const int64_t m = plan.transposes ? product.n : product.m, n = plan.transposes ? product.m : product.n;
+        const int64_t tiles = product.batch * ceilDiv(m, plan.rows) * ceilDiv(n, plan.columns);
         ASSERT_EQ(plan.wholeTiles + plan.splitTiles, tiles);
         ASSERT_GE(model.seconds(product, plan), least);
         ASSERT_LE((plan.rows + plan.columns) * plan.depth * product.operandBytes * plan.stages,
