@@ -93,7 +93,7 @@ struct Block {
   std::vector<Warpgroup> warpgroups;
   VectorClock exited;
   std::map<int, Access> arrivalsOfPeers;  // the last by each warp of another block, which must land before the exit
-  int spareRegisters = 0;  // per thread, summed over warps: what setmaxnreg has given up
+  int spareRegisters = 0;                 // per thread, summed over warps: what setmaxnreg has given up
 };
 
 // Where an address leads.
