@@ -1,6 +1,5 @@
 """Saving arrays before a kernel's trials, and putting them back."""
 
-import ctypes
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
@@ -29,6 +28,8 @@ def _bytes_of(array: Any) -> Any:
     view = describe(array, "an argument")
     if view is None or view.place != HOST:
         raise launch_error(f"autotune can neither save nor reset a {type(array).__name__}")
+    import ctypes  # here, as it would be a tenth of `import tegula`
+
     memory: Any = (ctypes.c_char * (view.end - view.begin)).from_address(view.begin)
     memory.owner = view.owner
     return memory
