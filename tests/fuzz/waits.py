@@ -182,7 +182,9 @@ class Waits(Dots):
         order = self.order("acquire")
         was = self.pick(f"tl.atomic_cas({at}, {free}, {free} + 1, {order})", f"tl.atomic_xchg({at}, 1, {order})")
         self.spin(f"1 - {was}" if at == lock else f"1 - tl.max({was})", "1")
+        own, self.here.scalars = self.here.scalars, [Scalar("0", 0)]  # the turns come in any order, so all mask alike
         self.tile_of(total, None).store(f"acc + {self.tile_of(total, None).load()}")
+        self.here.scalars = own
         self.here.add(f"tl.atomic_xchg({at}, 0, {self.order('release')})")
 
     def finish_last(self):
