@@ -50,7 +50,7 @@ void onSchedule(Job& job) {
 
 template <void (*kRun)(Function&, LaunchPlan&)>
 void onPlan(Job& job) {
-  kRun(job.function, job.schedule->plan);
+  kRun(job.function, job.schedule->launch);
 }
 
 void onLibdevice(Job& job) { inlineLibdevice(job.function, job.options.installation); }
@@ -149,7 +149,7 @@ void runPasses(std::span<const Pass> passes, Job& job) {
     if (job.schedule) pollInterrupts();  // the GPU's passes work on a copy, which can be thrown away
     if (job.schedule) job.schedule->pass = pass.name;
     pass.run(job);
-    if (job.schedule) job.schedule->plan.attribute(std::string(pass.name));
+    if (job.schedule) job.schedule->launch.attribute(std::string(pass.name));
     if (job.options.verifyEachPass) verifyAfter(pass, job.function, true);
   }
   if (!job.options.verifyEachPass) verifyAfter(passes.back(), job.function, false);
@@ -171,7 +171,7 @@ Schedule startSchedule(const Function& function, const Target& target, const Com
   const int threads = options.numWarps * kWarpSize;
   if (threads > kMaxThreadsPerBlock) throw OutOfResources(function.loc, "threads", threads, kMaxThreadsPerBlock);
   Schedule schedule{target, options.numWarps, options.numStages, options.maxRegisters};
-  LaunchPlan& plan = schedule.plan;
+  LaunchPlan& plan = schedule.launch;
   plan.entry = entryName(function);
   plan.threads = threads;
   plan.cooperative = options.cooperative;
@@ -192,9 +192,9 @@ struct Attempt {
   std::unique_ptr<Function> function;
   std::unique_ptr<Schedule> schedule;
 
-  int sharedBytes() const { return schedule->plan.sharedBytes; }
+  int sharedBytes() const { return schedule->launch.sharedBytes; }
   bool sharesInvariants() const {
-    return std::ranges::count(schedule->plan.remarks, passOf(kShareInvariants), &Remark::pass) != 0;
+    return std::ranges::count(schedule->launch.remarks, passOf(kShareInvariants), &Remark::pass) != 0;
   }
 };
 
@@ -264,7 +264,7 @@ class Scheduler {
     const int limit = target_.sharedBytesPerBlock;
     Attempt best = within(limit, kMostStages, 2);
     if (best.sharedBytes() > limit) {
-      const bool hadMaps = !best.schedule->plan.maps.empty();
+      const bool hadMaps = !best.schedule->launch.maps.empty();
       // A producer's buffers live as long as the kernel, while those of cp.async make room for the epilogue.
       options_.skipped.insert(options_.skipped.end(), {"load-by-tma", "load-by-producer", "store-by-tma"});
       best = within(limit, kMostStages, 1);
@@ -307,7 +307,7 @@ void optimize(Function& function, const CompileOptions& options) {
 
 GpuProgram lowerForGpu(const Function& tile, const Target& target, const CompileOptions& options) {
   const Attempt best = Scheduler(tile, target, options).run();
-  LaunchPlan& plan = best.schedule->plan;
+  LaunchPlan& plan = best.schedule->launch;
   plan.removeUnusedTerms();
   if (options.verifyEachPass) checkOwnSchedule(*best.function, target, plan);
   const int maxRegisters = best.schedule->maxRegisters;

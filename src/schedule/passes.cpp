@@ -17,12 +17,12 @@ int Schedule::stagesOf(const Op& loop) const {
 }
 
 void Schedule::note(const Op& op, std::string text, std::string advice) {
-  plan.remarks.push_back(
+  launch.remarks.push_back(
       {std::string(pass), op.loc ? op.loc->file : "", op.loc ? op.loc->line : 0, std::move(text), std::move(advice)});
 }
 
 void Schedule::setBox(const Op& window, const Shape& box) {
-  TensorMapPlan& map = plan.maps[window.get(attr::map)];
+  TensorMapPlan& map = launch.maps[window.get(attr::map)];
   for (const int64_t axis : window.get(attr::axes)) map.box.push_back(axis < 0 ? 1 : int(box[axis]));
   const int rowBytes = map.box[0] * map.elementBytes;
   map.swizzleBytes = elementCount(box) > map.box[0] && rowBytes > 16 ? rowBytes : 0;

@@ -35,7 +35,7 @@ struct Schedule {
   int numStages;                 // for a loop that asks for no number of its own
   int maxRegisters;              // for each thread, at launch; 0 leaves it to the assembler
   int stageLimit = kMostStages;  // for any loop; lowered until the kernel fits in shared memory
-  LaunchPlan plan;
+  LaunchPlan launch;
   int deepestRing = 0;
   bool keepsThreads = false;      // the kernel could tell if its block had more than it asked for
   bool hasWholeLines = false;     // a guard says that no row of a copy lies across two cache lines

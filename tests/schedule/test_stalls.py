@@ -46,13 +46,17 @@ def stalls(change, gpu):
     return [note for note in compiled.metadata.notes if "not pipelined" in note]
 
 
-@pytest.mark.parametrize("gpu", ["sm_80", "sm_90"])
-def test_a_plain_product_has_none(gpu):
-    assert stalls(None, gpu) == []
+PIPELINED = [(None, "sm_80"), *((change, "sm_90") for change in (None, "while", "branch", "inner loop"))]
+CHANGES = ["while", "one stage", "branch", "inner loop", "atomic", "store"]
+STALLED = [(change, gpu) for change in CHANGES for gpu in ("sm_80", "sm_90") if (change, gpu) not in PIPELINED]
 
 
-@pytest.mark.parametrize("gpu", ["sm_80", "sm_90"])
-@pytest.mark.parametrize("change", ["while", "one stage", "branch", "inner loop", "atomic", "store"])
+@pytest.mark.parametrize(("change", "gpu"), PIPELINED)
+def test_a_pipelined_product_has_none(change, gpu):
+    assert stalls(change, gpu) == []
+
+
+@pytest.mark.parametrize(("change", "gpu"), STALLED)
 def test_the_line_is_named(change, gpu):
     lines, first = inspect.getsourcelines(product.fn)
     [line] = [number for number, text in enumerate(lines, first) if text.endswith(f"# {change}\n")]

@@ -18,6 +18,14 @@ bool isInnermostFor(const Op& op) {
   return op.is(Opcode::For) && std::ranges::none_of(op.region().walk(), [](const Op* inner) { return isLoop(*inner); });
 }
 
+bool isSteadyLoop(const Op& op) {
+  const auto isInnerWork = [&](const Op* inner) {
+    const bool streams = inner->is(Opcode::LoadWindow) || inner->is(Opcode::RingAcquire) || inner->has(attr::produced);
+    return (streams || inner->is(Opcode::Dot) || isDot(*inner)) && loopAround(*inner) != &op;
+  };
+  return isLoop(op) && op.origin != 0 && std::ranges::none_of(op.regions().back()->walk(), isInnerWork);
+}
+
 const Op* loopAround(const Op& op) {
   const Op* loop = op.parent();
   while (loop && !isLoop(*loop)) loop = loop->parent();

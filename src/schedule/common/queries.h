@@ -11,6 +11,8 @@ inline bool isDot(const Op& op) {
 }
 
 bool isInnermostFor(const Op& op);
+// A loop of the kernel's own that holds no other loop with dots or loads of tiles, so that its trips are the work.
+bool isSteadyLoop(const Op& op);
 const Op* loopAround(const Op& op);  // the nearest, or null
 
 bool shareLoop(const Op& a, const Op& b);

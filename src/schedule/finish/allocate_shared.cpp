@@ -23,7 +23,7 @@ struct Lifetime {
 
 bool isSmallGather(const Value& buffer, const Schedule& schedule) {
   return std::ranges::count(buffer.users(), Opcode::GatherShared, &Op::opcode) != 0 &&
-         bufferBytes(&buffer) <= kSmallGatherBytes * schedule.plan.threads;
+         bufferBytes(&buffer) <= kSmallGatherBytes * schedule.launch.threads;
 }
 
 std::vector<Lifetime> findLifetimes(const Function& function, const Schedule& schedule) {
@@ -101,7 +101,7 @@ void allocateShared(Function& function, Schedule& schedule) {
       lifetime.op->set({attr::scratch, std::vector{lifetime.offset, lifetime.bytes}});
     }
   }
-  schedule.plan.sharedBytes = int(total);
+  schedule.launch.sharedBytes = int(total);
 }
 
 }  // namespace tegula

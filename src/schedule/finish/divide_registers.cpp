@@ -61,7 +61,7 @@ void divideRegisters(Function& function, Schedule& schedule) {
   if (!roles) return grantAllRegisters(function, schedule);
   const int consumers = schedule.numWarps, needed = registersNeeded(roles->region(0));
   const bool canReallocate = consumers >= kWarpsPerGroup && schedule.maxRegisters == 0;
-  LaunchPlan& plan = schedule.plan;
+  LaunchPlan& plan = schedule.launch;
 
   int blocks = needed > kRegistersBesideTiles ? kMostBlocks : 1;  // without dots, there is no estimate to cap it by
   while (blocks > 1 && plan.sharedBytes > sharedBytesFor(blocks, schedule.target)) --blocks;

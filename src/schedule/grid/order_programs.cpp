@@ -144,14 +144,14 @@ void orderPrograms(Function& function, Schedule& schedule) {
 
   int axes = 1;
   for (const Op* op : ops) axes = std::max(axes, op->is(Opcode::ProgramId) ? int(op->get(attr::axis)) + 1 : 0);
-  guardGrid(function, schedule.plan, growing ? 3 : axes);
+  guardGrid(function, schedule.launch, growing ? 3 : axes);
   if (growing) {
     schedule.note(*growing, "the longest programs start first");
     startLongestFirst(function);
   } else {
     schedule.note(function.body().yield(), "persistent");
     makePersistent(function, axes);
-    schedule.plan.residentBlocks = 1;
+    schedule.launch.residentBlocks = 1;
   }
   removeDeadCode(function);
 }

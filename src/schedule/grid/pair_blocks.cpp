@@ -156,7 +156,7 @@ void shareWhere(Value* same, Op& copy) {
 }  // namespace
 
 void guardLines(Function& function, Schedule& schedule) {
-  LaunchPlan& plan = schedule.plan;
+  LaunchPlan& plan = schedule.launch;
   const Op* roles = rolesOf(function);
   if (!roles || plan.residentBlocks == 0 || !isBoundByLoads(roles->region(0))) return;
   std::vector<Op*> copies = roles->region(1).walk();
@@ -178,7 +178,7 @@ void guardLines(Function& function, Schedule& schedule) {
 }
 
 void pairBlocks(Function& function, Schedule& schedule) {
-  LaunchPlan& plan = schedule.plan;
+  LaunchPlan& plan = schedule.launch;
   const Op* roles = rolesOf(function);
   if (!roles || plan.residentBlocks == 0 || schedule.hasWholeLines) return;
   const bool isBound = isBoundByLoads(roles->region(0));

@@ -111,6 +111,6 @@ void Overlaps::addGuards(LaunchPlan& plan) {
   }
 }
 
-void guardOverlaps(Function&, Schedule& schedule) { schedule.overlaps().addGuards(schedule.plan); }
+void guardOverlaps(Function&, Schedule& schedule) { schedule.overlaps().addGuards(schedule.launch); }
 
 }  // namespace tegula

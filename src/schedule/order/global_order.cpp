@@ -30,7 +30,7 @@ GlobalOrder::GlobalOrder(const Function& function, Schedule& schedule)
     : schedule_(schedule), overlaps_(schedule.overlaps()), hasRoles_(rolesOf(function) != nullptr) {}
 
 bool GlobalOrder::isOverPrograms(const Op& loop) const {
-  return schedule_.plan.residentBlocks > 0 && !loopAround(loop);
+  return schedule_.launch.residentBlocks > 0 && !loopAround(loop);
 }
 
 bool GlobalOrder::needsBarrier(const Op& earlier, const Op& later, const Op* across) {
@@ -55,7 +55,7 @@ bool GlobalOrder::keepsThreads(const Op& earlier, const Op& later, const Op* acr
   const Op& write = later.hasAny(Writes) ? later : earlier;
   const bool isMasked = maskOf(earlier) == maskOf(later);
   const auto [known, isNew] = keepsElements_.try_emplace({&write, across, isMasked, mayGuard});
-  if (isNew) known->second = overlaps_.keepsElements(write, across, isMasked, mayGuard ? &schedule_.plan : nullptr);
+  if (isNew) known->second = overlaps_.keepsElements(write, across, isMasked, mayGuard ? &schedule_.launch : nullptr);
   return known->second;
 }
 
@@ -83,7 +83,7 @@ const Op* GlobalOrder::outermostOwnLoop(const Op& op) const {
 bool GlobalOrder::mustLandBefore(const Op& earlier, const Op& later) {
   const Op* loop = outermostOwnLoop(later);
   if (commute(earlier, later) || !(precedes(earlier, later) || (loop && loop->contains(earlier)))) return false;
-  if (&earlier == &later) return !overlaps_.keepsElements(later, loop, true, &schedule_.plan);
+  if (&earlier == &later) return !overlaps_.keepsElements(later, loop, true, &schedule_.launch);
   return !overlaps_.separate(earlier, later);
 }
 

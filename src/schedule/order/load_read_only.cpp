@@ -33,7 +33,7 @@ void loadReadOnly(Function& function, Schedule& schedule) {
   const auto isObstacle = [](const Op* op) {
     return op->is(Opcode::Dot) || op->hasAny(Scheduled) || ordersMemory(*op);
   };
-  if (schedule.plan.dependentLaunch || std::ranges::any_of(ops, isObstacle)) return;
+  if (schedule.launch.dependentLaunch || std::ranges::any_of(ops, isObstacle)) return;
   if (std::ranges::count_if(ops, [](const Op* op) { return op->hasAny(Reads | Writes); }) > kMostAccesses) return;
   std::vector<Op*> writes = ops;
   std::erase_if(writes, [](const Op* op) { return !op->hasAny(Writes); });

@@ -14,6 +14,7 @@ constexpr int64_t kLeastWork = 1 << 22;
 constexpr int64_t kFewTrips = 4;
 
 std::optional<int64_t> mostTrips(const Op& loop, const Ranges& ranges) {
+  if (!loop.is(Opcode::For)) return std::nullopt;
   if (const std::optional<int64_t> trips = constantTrips(loop)) return trips;
   const WideInt span = ranges.of(loop.operand(arg::stop)).high - ranges.of(loop.operand(arg::start)).low;
   const WideInt step = ranges.of(loop.operand(arg::step)).low;
@@ -24,7 +25,7 @@ std::optional<int64_t> mostTrips(const Op& loop, const Ranges& ranges) {
 bool isShort(const Op& loop, const Ranges& ranges) {
   const std::optional<int64_t> trips = mostTrips(loop, ranges);
   int64_t work = 0;
-  for (const Op* op : loop.region().walk()) {
+  for (const Op* op : loop.regions().back()->walk()) {
     if (op->is(Opcode::Dot)) work += op->type().size() * op->operand(arg::a)->type.shape.back();
   }
   return trips && *trips <= kFewTrips && *trips * work < kLeastWork;
@@ -47,8 +48,9 @@ bool feedsDot(const Value* tile) {
 }
 
 bool isInDotLoop(const Op& op) {
-  const Op* loop = op.parent();
-  return loop && isInnermostFor(*loop) && std::ranges::count(op.block()->walk(), Opcode::Dot, &Op::opcode) != 0;
+  const Op* loop = loopAround(op);
+  const auto isItsDot = [&](const Op* other) { return other->is(Opcode::Dot) && loopAround(*other) == loop; };
+  return loop && std::ranges::any_of(loop->regions().back()->walk(), isItsDot);
 }
 
 bool hasProducer(const Function& function) {
@@ -65,7 +67,7 @@ RunAhead::RunAhead(const Function& function, Schedule& schedule)
 }
 
 bool RunAhead::pays(const Op& load) const {
-  return isInDotLoop(load) && schedule_.stagesOf(*load.parent()) > 1 && !isShort(*load.parent(), ranges_);
+  return isInDotLoop(load) && schedule_.stagesOf(*loopAround(load)) > 1 && !isShort(*loopAround(load), ranges_);
 }
 
 std::optional<Obstacle> RunAhead::obstacle(const Op& load, Producer producer) const {

@@ -13,7 +13,7 @@ constexpr int kMostBlocks = 4;
 
 bool isOfOuterLoop(const Op& step, const Schedule& schedule) {
   const Op* loop = loopAround(step);
-  return step.is(Opcode::RingAcquire) && loop && !isInnermostFor(*loop) && schedule.stagesOf(*loop) > 1;
+  return step.is(Opcode::RingAcquire) && loop && !isSteadyLoop(*loop) && schedule.stagesOf(*loop) > 1;
 }
 
 }  // namespace
@@ -21,7 +21,7 @@ bool isOfOuterLoop(const Op& step, const Schedule& schedule) {
 void deepenRings(Function& function, Schedule& schedule) {
   if (!rolesOf(function)) return;
   allocateShared(function, schedule);
-  int64_t used = schedule.plan.sharedBytes;
+  int64_t used = schedule.launch.sharedBytes;
   int blocks = kMostBlocks;
   while (blocks > 1 && used > sharedBytesFor(blocks, schedule.target)) --blocks;
 

@@ -100,7 +100,7 @@ class Delayer {
 void delayStores(Function& function, Schedule& schedule) {
   const Op* roles = rolesOf(function);
   if (!roles || roles->has(attr::copied) || schedule.numWarps != 2 * kWarpsPerGroup || schedule.maxRegisters > 0 ||
-      schedule.plan.sharedBytes <= sharedBytesFor(2, schedule.target)) {
+      schedule.launch.sharedBytes <= sharedBytesFor(2, schedule.target)) {
     return;
   }
   const std::vector<Op*> stores = opsWith(roles->region(0), Opcode::CopyOut),
@@ -112,7 +112,7 @@ void delayStores(Function& function, Schedule& schedule) {
     return;
   }
   const Value* tile = store.operand(arg::value);
-  const std::vector<int>& box = schedule.plan.maps[store.get(attr::map)].box;
+  const std::vector<int>& box = schedule.launch.maps[store.get(attr::map)].box;
   const int64_t parts = tile->type.layout->registerCount() * kWarpSize / elementCount(Shape(box.begin(), box.end()));
   const bool isPacked = tile->type.elementBytes() >= (isFloat(tile->type.dtype) ? 2 : 4);
   const auto takesRegisters = [&](const Op* op) {

@@ -88,7 +88,7 @@ bool prefetchIn(Op& loop, Schedule& schedule, const Alignment& alignment) {
 
   int64_t bytes = 0;
   const auto fits = [&](const Op& load) {
-    bytes += ceilDiv(load.type().size(), schedule.plan.threads) * load.type().elementBytes();
+    bytes += ceilDiv(load.type().size(), schedule.launch.threads) * load.type().elementBytes();
     return bytes <= (hasDot ? kMostBytesBesideDot : kMostBytes);
   };
   const EarlyLoads early = findEarlyLoads(loop, schedule.overlaps(), kLoadOperands, fits);

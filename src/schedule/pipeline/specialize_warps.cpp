@@ -129,7 +129,8 @@ class Specializer {
     const int axis = isWindow ? contiguousAxis(load) : int(load.get(attr::axis));
     const bool isRow = tile.size() == tile.shape[axis];
     Type buffer = tile.withLayout(isRow ? rowMajor(tile.shape) : swizzled(tile.shape, axis, tile.elementBytes()));
-    buffer.slots = isInnermostFor(*load.parent()) ? std::max(schedule_.stagesOf(*load.parent()), 1) : 1;
+    const Op* loop = loopAround(load);
+    buffer.slots = loop && isSteadyLoop(*loop) ? std::max(schedule_.stagesOf(*loop), 1) : 1;
     schedule_.deepestRing = std::max(schedule_.deepestRing, buffer.slots);
     if (isWindow) schedule_.setBox(load, tensorBox(tile.shape, axis, tile.elementBytes()));
     return buffer;

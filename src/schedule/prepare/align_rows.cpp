@@ -384,7 +384,7 @@ void guardAlike(const RowShape& shape, int width, const Function& function, Laun
 }  // namespace
 
 void alignRows(Function& function, Schedule& schedule) {
-  const Op* narrow = narrowAccessOf(function, schedule.plan.threads);
+  const Op* narrow = narrowAccessOf(function, schedule.launch.threads);
   if (!narrow) return;
   const Shape shape{narrow->operand(arg::pointer)->type.size()};
   std::vector<Op*> ops = function.walk();
@@ -397,7 +397,7 @@ void alignRows(Function& function, Schedule& schedule) {
 
   int width = 1;
   for (const Op* op : accesses) width = std::max(width, kWidestBytes / byteSize(op->operand(arg::pointer)->type.dtype));
-  width = int(std::min<int64_t>(width, shape[0] / schedule.plan.threads));
+  width = int(std::min<int64_t>(width, shape[0] / schedule.launch.threads));
   if (width < kNarrowestVector) return;
   try {
     if (const auto other = std::ranges::find_if_not(ops, [](const Op* op) { return ignoresPlaces(*op); });
@@ -409,14 +409,14 @@ void alignRows(Function& function, Schedule& schedule) {
       throw Obstacle{"the accesses may start at different places in their vectors"};
     const bool turns = rows.alike.empty() || schedule.allows(kAlike);
     const bool reduces = std::ranges::count(ops, Opcode::Reduce, &Op::opcode) != 0;
-    Aligner(shape[0], width, schedule.plan.threads, reduces).run(ops, rows, placeFor(rows, function), turns);
+    Aligner(shape[0], width, schedule.launch.threads, reduces).run(ops, rows, placeFor(rows, function), turns);
     for (const Op* op : ops) {
       if (roundsAsItCombines(*op))  // so that neighbouring lanes read neighbouring banks
         schedule.sumLayouts.try_emplace(op->origin, coalesced(op->operand(0)->type.shape, 0, 1, schedule.numWarps));
     }
     if (!turns) throw Obstacle{"a launch has started its accesses at different places in their vectors"};
-    guardAlike(rows, width, function, schedule.plan);
-    schedule.plan.attribute(kAlike);
+    guardAlike(rows, width, function, schedule.launch);
+    schedule.launch.attribute(kAlike);
     schedule.note(*narrow, format("the row moves in aligned vectors of $0", width));
     for (const Op* stray : rows.strays)
       schedule.note(*stray, "it loads one element at a time, since it may start elsewhere in a vector than the row");

@@ -15,9 +15,9 @@ void fitWarps(Function& function, Schedule& schedule) {
   for (const Op* op : function.walk()) {
     if (!op->is(Opcode::Dot)) continue;
     const int64_t bytes = op->type().size() * std::max(op->type().elementBytes(), 4);
-    while (bytes > kMostAccumulatorBytes * schedule.plan.threads && schedule.numWarps < kMostWarps) {
+    while (bytes > kMostAccumulatorBytes * schedule.launch.threads && schedule.numWarps < kMostWarps) {
       schedule.numWarps *= 2;
-      schedule.plan.threads *= 2;
+      schedule.launch.threads *= 2;
       schedule.note(*op, format("takes $0 warps, so that the result fits in registers", schedule.numWarps));
     }
   }

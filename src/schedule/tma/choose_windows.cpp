@@ -43,8 +43,8 @@ class WindowChooser {
         ops_(function.walk()),
         alignment_(function),
         ahead_(function, schedule),
-        finder_(function, schedule.plan),
-        spareMaps_(roomForMaps(function, schedule.plan)) {}
+        finder_(function, schedule.launch),
+        spareMaps_(roomForMaps(function, schedule.launch)) {}
 
   void chooseLoads() {
     std::vector<Op*> loads;
@@ -83,7 +83,7 @@ class WindowChooser {
       schedule_.note(*access, "uses TMA");
       const std::string choice = choiceOf(*access);
       finder_.convert(*access);
-      schedule_.plan.attribute(choice);
+      schedule_.launch.attribute(choice);
     }
     if (!accesses.empty()) removeDeadCode(function_);
   }

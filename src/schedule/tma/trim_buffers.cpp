@@ -95,7 +95,7 @@ class Trimmer {
 void trimBuffers(Function& function, Schedule& schedule) {
   if (!rolesOf(function)) return;
   for (Op* op : function.body().ops()) {
-    if (op->is(Opcode::Alloc)) Trimmer(*op, schedule.plan).run();
+    if (op->is(Opcode::Alloc)) Trimmer(*op, schedule.launch).run();
   }
 }
 
