@@ -62,15 +62,30 @@ void checkElementRegion(const Op& op, size_t firstInput) {
   }
 }
 
+void checkBuildMap(const Op& op) {
+  const size_t rank = (op.operands().size() + 1) / 2;
+  Types wanted(rank, {DType::I32});
+  wanted.resize(std::max<size_t>(2 * rank, 2) - 1, {DType::I64});
+  requireTypes(op, "operands", op.operands(), wanted);
+  requireTypes(op, "results", op.results(), {{DType::I64}});
+}
+
 // The coordinates start at operand `first`.
 void checkWindow(const Op& op, size_t first, size_t results) {
-  const size_t end = first + op.get(attr::axes).size(), own = end + op.get(attr::checked);
+  const size_t rank = op.get(attr::axes).size(), end = first + rank;
+  const size_t own = end + op.get(attr::built) + op.get(attr::checked);
+  require(op, op.has(attr::map) || op.has(attr::built), "the attribute 'map' or 'built'");
   const bool hasRegion = op.get(attr::checked) != 0 && !op.regions().empty();
   require(op, op.regions().size() == (hasRegion ? 1 : 0), "no region, or one if it is checked");
   require(op, (hasRegion ? op.operands().size() >= own : op.operands().size() == own) && op.results().size() == results,
           format("$0 operands and $1 results", own, results));
   require(op, in(op).isScalar() && in(op).isPointer, "a pointer first");
   for (size_t i = first; i < own; ++i) {
+    if (i == end && op.has(attr::built)) {
+      const Op* map = op.operand(i)->definedBy(Opcode::BuildMap);
+      require(op, map && map->operands().size() == 2 * rank - 1, "a build_map of its rank after its coordinates");
+      continue;
+    }
     require(op, in(op, i) == Type{i < end ? DType::I32 : DType::I1}, "i32 coordinates, and an i1 if it is checked");
   }
   if (hasRegion) checkElementRegion(op, own);
@@ -127,6 +142,7 @@ void checkScheduledRule(const Op& op) {
       return require(op, in(op).isBuffer() && in(op, 1).isTile() && op.type().isTile(), "a buffer, and tiles");
     case CopyAsync: return checkCopyAsync(op);
     case Prefetch: return;
+    case BuildMap: return checkBuildMap(op);
     case LoadWindow: return checkWindow(op, 1, 1);
     case StoreWindow: return checkWindow(op, 2, 0);
     case CopyIn:

@@ -128,6 +128,7 @@ void emitOp(Emitter& e, const Op& op) {
     case Opcode::ProxyFence: return e.ptx.effect("fence.proxy.async.shared::cta;");
     case Opcode::Assume:
     case Opcode::Yield: return;
+    case Opcode::BuildMap:
     case Opcode::LoadWindow:
     case Opcode::StoreWindow:
     case Opcode::Slice:
