@@ -25,6 +25,7 @@ int64_t workOf(const Op& op) {
 
 Step stepFor(Planner& planner, const Op& op) {
   if (op.hasAny(Scheduled)) throw UserError(op.loc, "the cpu executor runs tile IR, but `$0` is scheduled", op.opcode);
+  if (op.hasAny(Composite)) throw UserError(op.loc, "`$0` must be expanded before it can run", op.opcode);
   switch (op.opcode) {
     case Opcode::Const: return planConst(planner, op);
     case Opcode::Arange: return planArange(planner, op);

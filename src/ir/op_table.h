@@ -26,6 +26,7 @@ enum Trait : unsigned {
   Orders = 1 << 6,  // no access to memory may move across it, and it is never removed
   Control = 1 << 7,
   Scheduled = 1 << 8,
+  Composite = 1 << 9,  // stands for several ops, into which the first passes expand it
 };
 
 // The names of operands, as in `loop.operand(arg::stop)`. One name serves every op that has such an operand.
@@ -38,7 +39,7 @@ enum class Name : uint8_t {
   source, index,
   start, stop, step,
   buffer, ring,
-  initial, coordinates,  // each is the first of several
+  initial, coordinates, geometry, scales,  // each is the first of several
 };
 // clang-format on
 using enum Name;

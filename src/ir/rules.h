@@ -13,6 +13,7 @@ void checkSignature(const Op& op);
 
 // What no signature can say. Every region must end in a yield.
 void checkOwnRule(const Op& op);
+void checkCompositeRule(const Op& op);
 void checkScheduledRule(const Op& op);
 
 void checkAttributes(const Op& op);

@@ -277,6 +277,7 @@ void checkOwnRule(const Op& op) {
   if (op.regions().size() != regionCount(op.opcode) && !(op.hasAll(Scheduled) && op.has(attr::checked)))
     require(op, false, format("$0 regions", regionCount(op.opcode)));
   if (op.hasAll(Scheduled)) return checkScheduledRule(op);
+  if (op.hasAll(Composite)) return checkCompositeRule(op);
   if (op.hasAll(Rearranges)) return checkRearrangement(op);
   if (op.hasAny(Reads | Writes)) return checkAccess(op);
   switch (op.opcode) {

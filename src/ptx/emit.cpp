@@ -129,6 +129,10 @@ void emitOp(Emitter& e, const Op& op) {
     case Opcode::Assume:
     case Opcode::Yield: return;
     case Opcode::BuildMap:
+    case Opcode::DescriptorLoad:
+    case Opcode::DescriptorStore:
+    case Opcode::DescriptorAtomic:
+    case Opcode::DotScaled:
     case Opcode::LoadWindow:
     case Opcode::StoreWindow:
     case Opcode::Slice:
