@@ -47,9 +47,14 @@ void checkCopyAsync(const Op& op) {
     require(op, in(op, 2) == pointers.withDType(DType::I1), "a mask like its pointers");
 }
 
+Type elementOf(const Op& op) {
+  if (op.is(Opcode::PrefetchTile)) return {op.region().yield().operand(0)->type.dtype};
+  return (op.is(Opcode::LoadWindow) ? op.type() : in(op, op.is(Opcode::CopyOut) ? 2 : 1)).element();
+}
+
 void checkElementRegion(const Op& op, size_t firstInput) {
   const bool isLoad = op.hasAny(Reads);
-  const Type element = (op.is(Opcode::LoadWindow) ? op.type() : in(op, op.is(Opcode::CopyOut) ? 2 : 1)).element();
+  const Type element = elementOf(op);
   Types arguments = typesOf(std::span(op.operands()).subspan(firstInput)), yielded{element, {DType::I1}};
   require(op, std::ranges::all_of(arguments, &Type::isScalar), "scalars for its region");
   arguments.insert(arguments.begin(), {DType::I32});
@@ -68,6 +73,13 @@ void checkBuildMap(const Op& op) {
   wanted.resize(std::max<size_t>(2 * rank, 2) - 1, {DType::I64});
   requireTypes(op, "operands", op.operands(), wanted);
   requireTypes(op, "results", op.results(), {{DType::I64}});
+}
+
+void checkPrefetchTile(const Op& op) {
+  require(op, !op.operands().empty() && in(op) == Type{DType::I1} && op.results().empty(), "an i1 first");
+  require(op, op.regions().size() == 1 && !op.region().yield().operands().empty(), "a region that yields a pointer");
+  require(op, op.get(attr::axis) < std::ssize(op.get(attr::extents)), "an extent for its axis");
+  checkElementRegion(op, 1);
 }
 
 // The coordinates start at operand `first`.
@@ -141,7 +153,10 @@ void checkScheduledRule(const Op& op) {
       checkGather(op);
       return require(op, in(op).isBuffer() && in(op, 1).isTile() && op.type().isTile(), "a buffer, and tiles");
     case CopyAsync: return checkCopyAsync(op);
-    case Prefetch: return;
+    case Prefetch:
+    case Mark:
+    case Gate: return;
+    case PrefetchTile: return checkPrefetchTile(op);
     case BuildMap: return checkBuildMap(op);
     case LoadWindow: return checkWindow(op, 1, 1);
     case StoreWindow: return checkWindow(op, 2, 0);
@@ -167,6 +182,7 @@ void checkScheduledRule(const Op& op) {
       return require(op, op.results().empty() && std::ranges::all_of(op.operands(), isBuffer), "only buffers");
     case TakeTurn:
     case PassTurn:
+    case Fence:
     case ProxyFence: return requireCounts(op, 0, 0);
     default: TEGULA_UNREACHABLE("a scheduled op without a rule");
   }

@@ -109,11 +109,14 @@ void emitOp(Emitter& e, const Op& op) {
     case Opcode::WriteShared: return emitWriteShared(e, op);
     case Opcode::GatherShared: return emitGather(e, op);
     case Opcode::Prefetch: return emitPrefetch(e, op);
+    case Opcode::PrefetchTile: return emitPrefetchTile(e, op);
     case Opcode::CopyAsync: return emitCopyAsync(e, op);
     case Opcode::CopyIn: return emitCopyIn(e, op);
     case Opcode::CopyOut: return emitCopyOut(e, op);
     case Opcode::CopyOutWait: return e.ptx.effect("cp.async.bulk.wait_group$0 0;", op.has(attr::landed) ? "" : ".read");
     case Opcode::Roles: return emitRoles(e, op);
+    case Opcode::Mark: return emitMark(e, op);
+    case Opcode::Gate: return emitGate(e, op);
     case Opcode::TakeTurn:
     case Opcode::PassTurn: return emitTurn(e, op);
     case Opcode::Ring: return emitRing(e, op);
@@ -125,7 +128,9 @@ void emitOp(Emitter& e, const Op& op) {
     case Opcode::DotWarp: return emitDotWarp(e, op);
     case Opcode::DotAsync: return emitDotAsync(e, op);
     case Opcode::DotWait: return e.ptx.effect("wgmma.wait_group.sync.aligned $0;", op.get(attr::pending));
-    case Opcode::ProxyFence: return e.ptx.effect("fence.proxy.async.shared::cta;");
+    case Opcode::ProxyFence:
+      return e.ptx.effect("fence.proxy.async.$0;", op.has(attr::ofGlobal) ? "global" : "shared::cta");
+    case Opcode::Fence: return e.ptx.effect("fence.acq_rel.gpu;");
     case Opcode::Assume:
     case Opcode::Yield: return;
     case Opcode::BuildMap:

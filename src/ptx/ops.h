@@ -18,13 +18,19 @@ EmitOp emitIf, emitFor, emitWhile, emitMap;                                     
 EmitOp emitPrint, emitAssert, checkWindow;                                       // debug.cpp
 EmitOp emitAsm;                                                                  // inline_asm.cpp
 EmitOp emitRoles, emitRing, emitRingAcquire, emitRingPublish, emitRingWait, emitRingRelease, emitTurn;  // rings.cpp
-EmitOp emitCopyIn, emitCopyOut;  // tensor_copies.cpp
+EmitOp emitCopyIn, emitCopyOut, emitPrefetchTile;  // tensor_copies.cpp
+EmitOp emitMark, emitGate;                         // gates.cpp
 
 std::string mapName(int64_t map);
 Reg mapAddress(Emitter& emitter, int64_t map);
 Reg isFirstWarp(Emitter& e);  // of the role
 // Of the slot that the producer is filling.
 Reg fullBarrier(Emitter& emitter, const Value* ring);
+
+// Before the roles part: nothing is marked yet.
+void openGates(Emitter& emitter, const Op& roles);
+// Waits for all threads of both roles.
+void meetOtherRole(Emitter& emitter, const Op& roles);
 
 void emitOp(Emitter& emitter, const Op& op);
 

@@ -11,7 +11,7 @@ namespace {
 
 constexpr int kSlotBytes = 16;
 constexpr int kEmptyOffset = 8;
-constexpr int kConsumersBarrier = 1, kFirstTurnBarrier = 2, kProducerBarrier = 4;  // 0 is the block's
+constexpr int kConsumersBarrier = 1, kFirstTurnBarrier = 2, kProducerBarrier = 4, kGateBarrier = 5;  // 0 is the block's
 
 // The variables of a ring, of which each role has its own: where its next wait is, and how many slots it holds.
 enum Cursor { kSlot, kPhase, kHeld, kCursorCount };
@@ -122,6 +122,10 @@ Reg isFirstWarp(Emitter& e) {
 
 Reg fullBarrier(Emitter& e, const Value* ring) { return Ring(e, ring).nextFull(); }
 
+void meetOtherRole(Emitter& e, const Op& roles) {
+  e.ptx.effect("barrier.sync $0, $1;", kGateBarrier, (roles.get(attr::warps)[0] + producingWarps(roles)) * kWarpSize);
+}
+
 void emitRing(Emitter& e, const Op& op) {
   e.bind(op.result(), {e.sharedAddress(op.get(attr::offset))});
   for (const Reg cursor : e.variables[op.result()] = e.ptx.fresh(Width::B32, kCursorCount))
@@ -179,6 +183,7 @@ void emitRoles(Emitter& e, const Op& op) {
   initializeRings(e, op);
   e.barrier();
   meetOtherBlock(e);
+  openGates(e, op);
   e.ptx.effect("$0bra.uni $1;", guard(compare(e.ptx, "le", false, word(consumers), e.warpInBlock())), producer);
 
   e.ptx.openScope();

@@ -207,6 +207,19 @@ void emitCopyIn(Emitter& e, const Op& op) {
   }
 }
 
+void emitPrefetchTile(Emitter& e, const Op& op) {
+  const Shape& shape = op.get(attr::extents);
+  const uint32_t skipped = indexAt(shape, int(op.get(attr::axis)), op.get(attr::width) - 1);
+  const Bases asked = bitsOf(uint32_t(elementCount(shape) - 1) & ~skipped);
+  const Conditional ifDue(e.ptx, e.scalar(op.operand(arg::condition)));
+  shareOut(e, e.threads, int64_t(1) << asked.size(), [&](Reg number, Reg exists) {
+    Regs arguments{e.linear(number, asked)};
+    for (const Value* input : std::span(op.operands()).subspan(1)) arguments.push_back(e.scalar(input));
+    const Regs found = e.call(op.region(), arguments);
+    e.ptx.effect("$0prefetch.global.L2 $1;", guard(bitAnd(e.ptx, exists, found[1])), address(found[0]));
+  });
+}
+
 void emitCopyOut(Emitter& e, const Op& op) {
   checkWindow(e, op);
   const BoxSender sender(e, op);

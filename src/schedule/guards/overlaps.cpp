@@ -25,30 +25,55 @@ Overlaps::Overlaps(const Function& tile, ChoiceTest allows)
 
 const Footprints& Overlaps::footprints() { return footprints_ ? *footprints_ : footprints_.emplace(tile_); }
 
-std::span<const int> Overlaps::parametersOf(const Op& access) const {
-  if (access.origin == 0) return {};
-  const Op& original = *ops_[access.origin - 1];
-  const auto [isFar, isNew] = isFar_.try_emplace(access.origin);
+std::span<const int> Overlaps::parametersOf(const Op& access) const { return parametersAt(access.origin); }
+
+std::span<const int> Overlaps::parametersAt(int origin) const {
+  if (origin == 0) return {};
+  const Op& original = *ops_[origin - 1];
+  const auto [isFar, isNew] = isFar_.try_emplace(origin);
   if (isNew) isFar->second = aimOf(original).isFar;
   return isFar->second ? std::span<const int>() : roots_.possibleParametersOf(pointerOf(original));
 }
 
-bool Overlaps::canSeparate(const Op& a, const Op& b) const {
-  for (const int first : parametersOf(a)) {
-    for (const int second : parametersOf(b)) {
+// Empty if a write may go anywhere.
+std::span<const int> Overlaps::writtenParameters() const {
+  if (written_) return *written_;
+  std::set<int> all;
+  for (int origin = 1; origin <= std::ssize(ops_); ++origin) {
+    const Op& op = *ops_[origin - 1];
+    if (op.is(Opcode::Asm) ? !writesMemory(op) : !changesMemory(op)) continue;
+    if (op.is(Opcode::Asm) || parametersAt(origin).empty()) return written_.emplace();
+    all.insert(parametersAt(origin).begin(), parametersAt(origin).end());
+  }
+  return written_.emplace(all.begin(), all.end());
+}
+
+bool Overlaps::canSeparate(std::span<const int> a, std::span<const int> b) const {
+  for (const int first : a) {
+    for (const int second : b) {
       if (first == second || !allows_(choiceOf(first, second))) return false;
     }
   }
-  return !parametersOf(a).empty() && !parametersOf(b).empty();
+  return !a.empty() && !b.empty();
 }
 
-bool Overlaps::separate(const Op& a, const Op& b) {
+bool Overlaps::separate(std::span<const int> a, std::span<const int> b) {
   if (!canSeparate(a, b)) return false;
-  for (const int first : parametersOf(a)) {
-    for (const int second : parametersOf(b)) separated_.insert(std::minmax(first, second));
+  for (const int first : a) {
+    for (const int second : b) separated_.insert(std::minmax(first, second));
   }
   return true;
 }
+
+bool Overlaps::canSeparate(const Op& a, const Op& b) const { return canSeparate(parametersOf(a), parametersOf(b)); }
+
+bool Overlaps::separate(const Op& a, const Op& b) { return separate(parametersOf(a), parametersOf(b)); }
+
+bool Overlaps::canSeparateFromWrites(const Op& access) const {
+  return canSeparate(parametersOf(access), writtenParameters());
+}
+
+bool Overlaps::separateFromWrites(const Op& access) { return separate(parametersOf(access), writtenParameters()); }
 
 bool Overlaps::hasRange(const Op& access) {
   return std::ranges::all_of(parametersOf(access), [&](int parameter) {

@@ -26,6 +26,10 @@ class Overlaps {
   // Asks for that guard, if there can be one.
   bool separate(const Op& a, const Op& b);
 
+  // The same two, for an access and all the writes of the kernel.
+  bool canSeparateFromWrites(const Op& access) const;
+  bool separateFromWrites(const Op& access);
+
   // Whether the guard can tell all that goes through the access's arguments by ranges alone, which is quickest.
   bool hasRange(const Op& access);
 
@@ -46,6 +50,10 @@ class Overlaps {
     std::optional<int> proviso;
   };
 
+  bool canSeparate(std::span<const int> a, std::span<const int> b) const;
+  bool separate(std::span<const int> a, std::span<const int> b);
+  std::span<const int> parametersAt(int origin) const;
+  std::span<const int> writtenParameters() const;
   const Footprints& footprints();
   std::optional<Range> rangeOf(int parameter, LaunchPlan& plan);
 
@@ -55,7 +63,8 @@ class Overlaps {
   const ChoiceTest allows_;
   std::optional<Footprints> footprints_;
   std::set<std::pair<int, int>> separated_;
-  std::map<int, bool> hasRange_;       // by parameter
+  std::map<int, bool> hasRange_;  // by parameter
+  mutable std::optional<std::vector<int>> written_;
   mutable std::map<int, bool> isFar_;  // by origin
 };
 

@@ -23,11 +23,12 @@ std::vector<const Op*> writesOf(const Op& loop, const Overlaps& overlaps) {
 class LoadFinder {
  public:
   LoadFinder(Op& loop, const Overlaps& overlaps)
-      : loop_(loop), overlaps_(overlaps), inside_(loop.region().walk()), writes_(writesOf(loop, overlaps)) {}
+      : loop_(loop), overlaps_(overlaps), fences_(loop.region().walk()), writes_(writesOf(loop, overlaps)) {
+    std::erase_if(fences_, [](const Op* op) { return !ordersMemory(*op); });
+  }
 
   EarlyLoads find(size_t operands, const std::function<bool(const Op&)>& isWanted) const {
     EarlyLoads found;
-    if (std::ranges::any_of(inside_, [](Op* op) { return ordersMemory(*op); })) return found;
     for (Op* op : loop_.region().ops()) {
       if (!op->is(Opcode::Load) || !op->type().isTile() || !canRunEarly(*op) || !isWanted(*op)) continue;
       const auto needed = std::span(op->operands()).first(std::min(operands, op->operands().size()));
@@ -46,7 +47,8 @@ class LoadFinder {
   bool canRunEarly(const Op& op) const {
     if (op.is(Opcode::Yield)) return true;
     if (!isRemovable(op) || op.hasAny(Scheduled)) return false;
-    return !op.is(Opcode::Load) ||
+    if (!op.is(Opcode::Load)) return true;
+    return std::ranges::all_of(fences_, [&](const Op* fence) { return mayRunAhead(op, *fence, overlaps_); }) &&
            std::ranges::all_of(writes_, [&](const Op* write) { return overlaps_.canSeparate(op, *write); });
   }
 
@@ -75,7 +77,7 @@ class LoadFinder {
 
   Op& loop_;
   const Overlaps& overlaps_;
-  const std::vector<Op*> inside_;
+  std::vector<Op*> fences_;
   const std::vector<const Op*> writes_;
 };
 

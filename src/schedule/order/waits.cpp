@@ -46,8 +46,23 @@ bool canAnswer(const Op& write, const Op& poll, const PointerRoots& roots) {
 
 bool ordersMemory(const Op& op) {
   if (op.is(Opcode::Load)) return !isRemovable(op);
+  if (op.has(attr::quiet)) return true;
   if (op.hasAny(Writes) && op.get(attr::ordering) == "relaxed") return mayPoll(op);
   return op.hasAny(Orders) && !isRemovable(op) && !op.is(Opcode::Assert) && !op.is(Opcode::Print);
+}
+
+bool acquires(const Op& op) { return op.get(attr::ordering) == "acquire" || op.get(attr::ordering) == "acq_rel"; }
+
+bool releases(const Op& op) {
+  if (!op.has(attr::ordering)) return op.has(attr::quiet);
+  return op.get(attr::ordering) == "release" || op.get(attr::ordering) == "acq_rel";
+}
+
+// In the PTX memory model, a release orders only what comes before it. A quiet acquire can only bring news of what
+// this kernel writes, and relax-atomics has guarded each load after it apart from all that, where a guard can.
+bool mayRunAhead(const Op& load, const Op& op, const Overlaps& overlaps) {
+  if (!op.has(attr::quiet)) return !ordersMemory(op);
+  return !acquires(op) || overlaps.canSeparateFromWrites(load);
 }
 
 bool waitsForPrograms(const Function& function) {

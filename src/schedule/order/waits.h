@@ -2,11 +2,20 @@
 #pragma once
 
 #include "ir/ir.h"
+#include "schedule/guards/overlaps.h"
 
 namespace tegula {
 
 // Whether no access may move across it. A program may be waiting there, or signalling.
 bool ordersMemory(const Op& op);
+
+// Whether an atomic, or a window that stands for one, has this half of "acq_rel".
+bool acquires(const Op& op);
+bool releases(const Op& op);
+
+// Whether the load may run before an op that comes earlier in its program, as far as that op orders memory. If the op
+// writes, the two must also be apart. The load must still have ended before any such op that comes later.
+bool mayRunAhead(const Op& load, const Op& op, const Overlaps& overlaps);
 
 // Whether some program may wait for one that has not started, so that all of them must be resident at once. A lock
 // does not count, since whoever holds it is running.

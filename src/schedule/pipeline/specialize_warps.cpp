@@ -71,7 +71,7 @@ std::pair<Op*, Op*> stretchOf(const Block& block, const std::vector<Op*>& users)
 
 bool isProducers(const Op& op) {
   return op.is(Opcode::CopyIn) || op.is(Opcode::CopyAsync) || op.is(Opcode::RingAcquire) ||
-         op.is(Opcode::RingPublish) || op.is(Opcode::ProxyFence);
+         op.is(Opcode::RingPublish) || op.is(Opcode::ProxyFence) || op.is(Opcode::Gate) || op.is(Opcode::Mark);
 }
 
 bool mayFreeMemory(const Op* op) {

@@ -39,14 +39,14 @@ std::string placeOf(const Op& op, const Op& load) {
 
 // What all the loads of one loop have in common.
 struct Body {
-  const Op *innerLoop = nullptr, *fence = nullptr;
-  std::vector<const Op*> writes;
+  const Op* innerLoop = nullptr;
+  std::vector<const Op*> fences, writes;
   bool hasDot = false;
 
   explicit Body(const Op& loop) {
     for (const Op* op : loop.regions().back()->walk()) {
       if (!innerLoop && isLoop(*op)) innerLoop = op;
-      if (!fence && ordersMemory(*op)) fence = op;
+      if (ordersMemory(*op)) fences.push_back(op);
       if (op->hasAny(Writes)) writes.push_back(op);
       hasDot |= isDot(*op);
     }
@@ -65,9 +65,10 @@ Obstacle obstacleOf(const Op& load, const Op& loop, const Body& body, Schedule& 
   }
   if (schedule.stagesOf(loop) < 2)
     return {"the loop" + placeOf(loop, load) + " has one stage", "pass num_stages=2 or more, with blocks that fit"};
-  if (body.fence) {
-    return {format("nothing may pass the `$0`$1", body.fence->opcode, placeOf(*body.fence, load)),
-            body.fence->is(Opcode::Atomic) ? R"(pass sem="relaxed")" : "move it out of the loop"};
+  for (const Op* fence : body.fences) {
+    if (mayRunAhead(load, *fence, schedule.overlaps())) continue;
+    return {format("nothing may pass the `$0`$1", fence->opcode, placeOf(*fence, load)),
+            fence->is(Opcode::Atomic) ? R"(pass sem="relaxed")" : "move it out of the loop"};
   }
   for (const Op* write : body.writes) {
     if (!schedule.overlaps().canSeparate(load, *write))
