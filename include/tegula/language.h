@@ -13,6 +13,7 @@
 namespace tegula::v1::language {
 
 using in = const operand&;
+using operands = std::vector<operand>;
 
 // As in Python, `/` gives floats; `floordiv` is `//`.
 tensor operator+(in a, in b);
@@ -64,6 +65,46 @@ tensor atomic_min(in pointer, in value, in mask = true);
 tensor atomic_xchg(in pointer, in value, in mask = true);
 tensor atomic_cas(in pointer, in expected, in value);
 
+// An array in global memory, which is read and written a block at a time. Loops and branches carry it as a tensor.
+class tensor_descriptor {
+ public:
+  // `padding_option` is "zero" or "nan".
+  tensor_descriptor(in base, const operands& extents, const operands& strides, const shape& block_shape,
+                    const std::string& padding_option = "zero");
+
+  tensor load(const operands& offsets, place where = place::current()) const;
+  void store(const operands& offsets, in value) const;
+  void atomic_add(const operands& offsets, in value) const { update("add", offsets, value); }
+  void atomic_min(const operands& offsets, in value) const { update("min", offsets, value); }
+  void atomic_max(const operands& offsets, in value) const { update("max", offsets, value); }
+  void atomic_and(const operands& offsets, in value) const { update("and", offsets, value); }
+  void atomic_or(const operands& offsets, in value) const { update("or", offsets, value); }
+  void atomic_xor(const operands& offsets, in value) const { update("xor", offsets, value); }
+  // With a block of one row, these access the rows that `x_offsets` names.
+  tensor gather(in x_offsets, in y_offset) const;
+  void scatter(in value, in x_offsets, in y_offset) const;
+
+ private:
+  void update(const char* kind, const operands& offsets, in value) const;
+
+  block_parts parts_;
+};
+
+// A pointer to the block at `offsets` of such an array. `boundary_check` lists the axes that an access tests.
+class block_pointer {
+ public:
+  block_pointer(in base, const operands& extents, const operands& strides, const operands& offsets,
+                const shape& block_shape);
+
+  [[nodiscard]] block_pointer advance(const operands& offsets, place where = place::current()) const;
+  tensor load(const std::vector<int64_t>& boundary_check = {}, const std::string& padding_option = "zero",
+              place where = place::current()) const;
+  void store(in value, const std::vector<int64_t>& boundary_check = {}) const;
+
+ private:
+  block_parts parts_;
+};
+
 // Element by element.
 tensor where(in condition, in a, in b);
 tensor minimum(in a, in b);
@@ -82,6 +123,16 @@ tensor libdevice(const std::string& name, const std::vector<operand>& arguments,
 // Products. The precision matters for float32: "tf32", "tf32x3" or "ieee".
 tensor dot(in a, in b, const std::string& input_precision = "tf32");
 tensor dot(in a, in b, const tensor& acc, const std::string& input_precision = "tf32");
+
+// One side of a microscaled product, as in `{.values = a, .scales = s, .format = "e2m1"}`.
+struct scaled_matrix {
+  tensor values;
+  std::optional<tensor> scales = {};
+  std::string format;
+  bool k_pack = true;
+};
+tensor dot_scaled(const scaled_matrix& lhs, const scaled_matrix& rhs, const std::optional<tensor>& acc = {},
+                  bool fast_math = false, place where = place::current());
 
 // Reductions and scans. Without an axis, a reduction takes all elements.
 using combiner = std::function<tensor(tensor, tensor)>;

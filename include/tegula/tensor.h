@@ -4,6 +4,7 @@
 #include <concepts>
 #include <cstdint>
 #include <source_location>
+#include <string>
 #include <variant>
 #include <vector>
 
@@ -87,6 +88,17 @@ struct operand {
 
   std::variant<tensor, Number> value;
   place where;
+};
+
+// What a descriptor or a block pointer holds. It is assigned tensor by tensor, never moved, so that loops carry it.
+struct TEGULA_API block_parts {
+  block_parts() = default;
+  block_parts(const block_parts&) = default;
+  block_parts& operator=(const block_parts& other);
+
+  std::vector<tensor> scalars;  // the base, the extents, the strides and any offsets
+  shape block;
+  std::string padding;
 };
 
 }  // namespace language

@@ -100,9 +100,7 @@ tensor exp2(in x) { return math("exp2", x); }
 
 tensor libdevice(const std::string& name, const std::vector<operand>& arguments, dtype result) {
   lang::KernelBuilder& builder = Tracer::at(arguments.empty() ? place() : arguments[0].where);
-  lang::Operands operands;
-  for (in argument : arguments) operands.push_back(of(argument));
-  return wrap(builder.libdevice("__nv_" + name, operands, typeOf(result)));
+  return wrap(builder.libdevice("__nv_" + name, Tracer::operandsOf(arguments), typeOf(result)));
 }
 
 tensor dot(in a, in b, const std::string& input_precision) {
@@ -112,6 +110,16 @@ tensor dot(in a, in b, const std::string& input_precision) {
 tensor dot(in a, in b, const tensor& acc, const std::string& input_precision) {
   return wrap(at(a).dot(of(a), of(b), Tracer::valueOf(acc), input_precision, {},
                         typeOf(acc.dtype() == float16 ? float16 : float32)));
+}
+
+tensor dot_scaled(const scaled_matrix& lhs, const scaled_matrix& rhs, const std::optional<tensor>& acc, bool fast_math,
+                  place where) {
+  lang::KernelBuilder& builder = Tracer::at(where);
+  const auto ifAny = [](const std::optional<tensor>& x) { return x ? lang::OptionalOperand(of(*x)) : std::nullopt; };
+  const auto side = [&](const scaled_matrix& x) {
+    return lang::ScaledOperand{of(x.values), ifAny(x.scales), x.format, x.k_pack};
+  };
+  return wrap(builder.dotScaled(side(lhs), side(rhs), ifAny(acc), fast_math, typeOf(float32)));
 }
 
 tensor sum(in x, std::optional<int64_t> axis) { return fold("sum", x, axis); }

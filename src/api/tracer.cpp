@@ -49,6 +49,12 @@ lang::Operand Tracer::operandOf(const operand& x) {
   return std::visit([](auto number) { return lang::Operand(number); }, std::get<Number>(x.value));
 }
 
+lang::Operands Tracer::operandsOf(const std::vector<operand>& all) {
+  lang::Operands operands;
+  for (const operand& x : all) operands.push_back(operandOf(x));
+  return operands;
+}
+
 // One that has outlived its kernel is left out, and gets its error when it is used.
 uint64_t Tracer::enroll(const tensor& x) {
   if (!active || x.trace_ != active->identity_) return 0;

@@ -26,10 +26,12 @@ class Tracer {
   // Throws outside a kernel's body.
   static Tracer& current();
   static lang::KernelBuilder& at(const place& where);
+  const SourceLoc& loc() const { return builder_.loc; }  // of the latest operation
 
   static tensor wrap(Value* value);
   static Value* valueOf(const tensor& x);
   static lang::Operand operandOf(const operand& x);
+  static lang::Operands operandsOf(const std::vector<operand>& all);
 
   static uint64_t enroll(const tensor& x);
   static void release(const tensor& x);

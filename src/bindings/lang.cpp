@@ -126,6 +126,40 @@ std::vector<T> read(Build& build, nb::handle object, As<std::vector<T>>) {
   return items;
 }
 
+Value* read(Build& build, nb::handle object, As<Value*>) {
+  return build.builder.tensor(read(build, object, As<Operand>{}));
+}
+
+template <class T>
+T field(Build& build, nb::handle object, const char* name) {
+  return read(build, object.attr(name), As<T>{});
+}
+
+BlockedArray read(Build& build, nb::handle object, As<BlockedArray>) {
+  BlockedArray array{field<Value*>(build, object, "base"), field<Values>(build, object, "shape"),
+                     field<Values>(build, object, "strides"), field<Shape>(build, object, "block_shape")};
+  // Python can construct such an object from any parts. The verifier checks their types.
+  const size_t rank = array.block.size();
+  if (rank == 0 || array.extents.size() != rank || array.strides.size() != rank) {
+    reject("an extent and a stride for each axis of its block", object.attr("block_shape"));
+  }
+  return array;
+}
+
+lang::Descriptor read(Build& build, nb::handle object, As<lang::Descriptor>) {
+  return {read(build, object, As<BlockedArray>{}), field<std::string>(build, object, "padding"),
+          field<bool>(build, object, "round_f32_to_tf32")};
+}
+
+lang::BlockPointer read(Build& build, nb::handle object, As<lang::BlockPointer>) {
+  return {read(build, object, As<BlockedArray>{}), field<Values>(build, object, "offsets")};
+}
+
+lang::ScaledOperand read(Build& build, nb::handle side, As<lang::ScaledOperand>) {
+  return {read(build, side[0], As<Operand>{}), read(build, side[1], As<lang::OptionalOperand>{}),
+          read(build, side[2], As<std::string>{}), read(build, side[3], As<bool>{})};
+}
+
 nb::object write(const Build& build, Value* value) {
   nb::object tensor = nb::inst_alloc(build.tensorClass);
   new (nb::inst_ptr<Tensor>(tensor)) Tensor{value, value->type, build.id};
@@ -137,6 +171,18 @@ nb::object write(const Build& build, const Values& values) {
   nb::list tensors;
   for (Value* value : values) tensors.append(write(build, value));
   return nb::tuple(tensors);
+}
+
+// These two give their tensors alone, in the order of Python's `PARTS`.
+nb::object write(const Build& build, const lang::Descriptor& descriptor) {
+  const BlockedArray& array = descriptor.array;
+  return nb::make_tuple(write(build, array.base), write(build, array.extents), write(build, array.strides));
+}
+
+nb::object write(const Build& build, const lang::BlockPointer& pointer) {
+  const BlockedArray& array = pointer.array;
+  return nb::make_tuple(write(build, array.base), write(build, array.extents), write(build, array.strides),
+                        write(build, pointer.offsets));
 }
 
 std::string irNameOf(const Type& type) { return (type.isPointer ? "*" : "") + toText(type.dtype); }
@@ -216,7 +262,19 @@ void bindOperations(nb::class_<Build>& type) {
   bind(type, "barrier", &KernelBuilder::barrier);
   bind(type, "await_launch", &KernelBuilder::awaitLaunch);
   bind(type, "admit_launch", &KernelBuilder::admitLaunch);
+  bind(type, "make_block_pointer", &KernelBuilder::makeBlockPointer);
+  bind(type, "advance", &KernelBuilder::advance);
+  bind(type, "load_block", &KernelBuilder::loadBlock);
+  bind(type, "store_block", &KernelBuilder::storeBlock);
+  bind(type, "descriptor_parameter", &KernelBuilder::descriptorParameter);
+  bind(type, "make_descriptor", &KernelBuilder::makeDescriptor);
+  bind(type, "descriptor_load", &KernelBuilder::descriptorLoad);
+  bind(type, "descriptor_store", &KernelBuilder::descriptorStore);
+  bind(type, "descriptor_atomic", &KernelBuilder::descriptorAtomic);
+  bind(type, "descriptor_gather", &KernelBuilder::descriptorGather);
+  bind(type, "descriptor_scatter", &KernelBuilder::descriptorScatter);
   bind(type, "dot", &KernelBuilder::dot);
+  bind(type, "dot_scaled", &KernelBuilder::dotScaled);
   bind(type, "reduce", &KernelBuilder::reduce);
   bind(type, "scan", &KernelBuilder::scan);
   bind(type, "map", &KernelBuilder::map);
@@ -253,9 +311,6 @@ void bindBuilder(nb::module_& module) {
       "checks_overflow", [](const Build& build) { return build.builder.checksOverflow; },
       [](Build& build, bool flag) { build.builder.checksOverflow = flag; });
   type.def_prop_rw(
-      "is_in_descriptor", [](const Build& build) { return build.builder.isInDescriptor; },
-      [](Build& build, bool flag) { build.builder.isInDescriptor = flag; });
-  type.def_prop_rw(
       "has_older_types", [](const Build& build) { return build.builder.hasOlderTypes; },
       [](Build& build, bool flag) { build.builder.hasOlderTypes = flag; });
   // Makes `tensor` stand for `equal` from now on, if every later use of it will be able to see `equal`.
@@ -266,6 +321,9 @@ void bindBuilder(nb::module_& module) {
           tensor = equal;
       },
       "tensor"_a, "equal"_a);
+  type.def_static(
+      "are_same", [](const Tensor& a, const Tensor& b) { return a.build == b.build && a.value == b.value; }, "a"_a,
+      "b"_a);
   type.def("finish", [](Build& build) {
     build.isFinished = true;
     std::unique_ptr<Function> function = build.builder.finish();

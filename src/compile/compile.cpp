@@ -56,6 +56,8 @@ void onPlan(Job& job) {
 void onLibdevice(Job& job) { inlineLibdevice(job.function, job.options.installation); }
 
 constexpr Pass kTilePasses[] = {
+    {"expand-descriptors", onFunction<expandDescriptors>, Need::Required},
+    {"expand-scaled-dots", onFunction<expandScaledDots>, Need::Required},
     {"simplify", onFunction<simplify>},
     {"merge-common", onFunction<mergeCommon>},
     {"fold-ranges", onFunction<foldRanges>},
@@ -298,6 +300,11 @@ void runInPlace(std::span<const Pass> passes, Function& function, const Target& 
 
 }  // namespace
 
+void expandComposites(Function& function) {
+  expandDescriptors(function);
+  expandScaledDots(function);
+}
+
 void optimize(Function& function, const CompileOptions& options) {
   for (const std::string& name : options.skipped) passNamed(passOf(name));
   verify(function);
@@ -327,6 +334,7 @@ void runPass(std::string_view name, Function& function, const Target& target, co
 void runNamedPasses(std::span<const std::string> names, Function& function, const Target& target,
                     const CompileOptions& options) {
   verify(function);
+  expandComposites(function);
   for (const std::string& name : names) {
     const Pass& pass = passNamed(name);
     if (Job job{function, options}; std::ranges::count(kTilePasses, name, &Pass::name) > 0) runPasses({&pass, 1}, job);

@@ -32,6 +32,9 @@ struct CompileOptions {
   Installation installation;
 };
 
+// Runs only the first passes, which leave no op that is Composite.
+void expandComposites(Function& function);
+
 // Runs the passes that know no GPU. The result is the `.tile` stage, which is what `cpu` runs.
 void optimize(Function& function, const CompileOptions& options);
 
@@ -50,8 +53,8 @@ int mostResidentPrograms(const Target& target, const CompileOptions& options);
 // Runs the one pass of this name, of either half of the pipeline.
 void runPass(std::string_view name, Function& function, const Target& target, const CompileOptions& options);
 
-// Runs passes on tile IR: first those that know no GPU, in the order given. The GPU's passes depend on each other, so
-// they run in the pipeline's order, along with the required ones that come before them.
+// Runs passes on tile IR: first the expansions, then those that know no GPU, in the order given. The GPU's passes
+// depend on each other, so they run in the pipeline's order, along with the required ones that come before them.
 void runNamedPasses(std::span<const std::string> names, Function& function, const Target& target,
                     const CompileOptions& options);
 

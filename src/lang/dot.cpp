@@ -40,8 +40,8 @@ Values halves(KernelBuilder& builder, Value* x, int axis) {
 
 }  // namespace
 
-void KernelBuilder::checkDotShapes(const Shape& a, const Shape& b) const {
-  const std::string refusal = format("tl.dot cannot multiply $0 by $1", describe(a), describe(b));
+void KernelBuilder::checkDotShapes(std::string_view what, const Shape& a, const Shape& b) const {
+  const std::string refusal = format("$0 cannot multiply $1 by $2", what, describe(a), describe(b));
   if (a.size() < 2 || a.size() != b.size()) failWithHelp("both need the same rank, of 2 or more", refusal);
   if (!std::equal(a.begin(), a.end() - 2, b.begin())) failWithHelp("the batch extents must be equal", refusal);
   if (a.back() == b[b.size() - 2]) return;
@@ -73,18 +73,24 @@ DType KernelBuilder::dotResultType(DType operands, const OptionalOperand& acc, D
   return acc && acc->dtype() == DType::F16 ? DType::F16 : out;
 }
 
+Type KernelBuilder::dotType(std::string_view what, const Shape& a, const Shape& b, DType operands,
+                            const OptionalOperand& acc, DType out) const {
+  Type type{dotResultType(operands, acc, out), a};
+  type.shape.back() = b.back();
+  checkShape(what, type.shape);
+  if (acc && acc->type() != type) fail("$0 gives $1, but its accumulator is $2", what, describe(type), describe(*acc));
+  return type;
+}
+
 Value* KernelBuilder::dot(const Operand& a, const Operand& b, const OptionalOperand& acc, const std::string& precision,
                           std::optional<int64_t> maxImpreciseTerms, const Type& out) {
   requireNumber("tl.dot", a);
   requireNumber("tl.dot", b);
   checkOption("tl.dot", "input_precision", precision, {"tf32", "tf32x3", "ieee", "bf16x3", "bf16x6"});
-  checkDotShapes(a.shape(), b.shape());
+  checkDotShapes("tl.dot", a.shape(), b.shape());
   const Values operands = dotOperands(a, b);
   const DType dtype = operands[0]->type.dtype;
-  Type type{dotResultType(dtype, acc, out.dtype), a.shape()};
-  type.shape.back() = b.shape().back();
-  checkShape("tl.dot", type.shape);
-  if (acc && acc->type() != type) fail("tl.dot gives $0, but its accumulator is $1", describe(type), describe(*acc));
+  const Type type = dotType("tl.dot", a.shape(), b.shape(), dtype, acc, out.dtype);
 
   Value* left = mergeBatches(ir(), operands[0]);
   Value* right = mergeBatches(ir(), operands[1]);

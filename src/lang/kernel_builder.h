@@ -24,14 +24,36 @@ using ScalarFunction = std::function<Operands(const Values&)>;
 // An axis may count from the end. Where it is optional, leaving it out means all of them.
 using OptionalAxis = std::optional<int64_t>;
 
+// A tensor descriptor. Its extents are int32, and its strides int64.
+struct Descriptor {
+  BlockedArray array;
+  std::string padding;
+  bool roundsToTf32 = false;
+};
+
+// Its extents are int32 or int64, its strides int64, and its offsets int32.
+struct BlockPointer {
+  BlockedArray array;
+  Values offsets;
+};
+
+// One side of a scaled dot, as the user gave it.
+struct ScaledOperand {
+  Operand tile;
+  OptionalOperand scales;
+  std::string format;
+  bool isPackedAlongK = true;
+};
+
 class KernelBuilder {
  public:
   KernelBuilder(std::string name, SourceLoc where);
+  // For a pass that expands `op`: builds before it, at its place, and without control flow.
+  explicit KernelBuilder(Op& op) : loc(op.loc), block_(op.block()), before_(&op) {}
 
   SourceLoc loc;
   bool isDebug = false;         // assertions are live
   bool checksOverflow = false;  // and, if they are, + - * assert that integers do not overflow
-  bool isInDescriptor = false;  // accesses are marked as a tensor descriptor's
   bool hasOlderTypes = false;   // results have the types of Triton 3.6 to 3.8, not those of 3.9
 
   // The kernel (kernel_builder.cpp).
@@ -99,9 +121,38 @@ class KernelBuilder {
   void awaitLaunch();
   void admitLaunch();
 
-  // Products (dot.cpp).
+  // Blocks of strided arrays (strided.cpp). `padding` is "", "zero" or "nan".
+  // The block's pointers, and a mask for the `checked` axes, if any. An offset may be a tile of each position.
+  std::pair<Value*, OptionalOperand> locate(const BlockedArray& array, const Values& offsets,
+                                            const std::vector<int64_t>& checked);
+
+  // Block pointers (block_pointers.cpp).
+  BlockPointer makeBlockPointer(const Operand& base, const Operands& extents, const Operands& strides,
+                                const Operands& offsets, const Shape& block, const std::vector<int64_t>& order);
+  BlockPointer advance(const BlockPointer& pointer, const Operands& steps);
+  Value* loadBlock(const BlockPointer& pointer, const std::vector<int64_t>& checked, const std::string& padding,
+                   const std::string& cache, const std::string& eviction, bool isVolatile);
+  void storeBlock(const BlockPointer& pointer, const Operand& x, const std::vector<int64_t>& checked,
+                  const std::string& cache, const std::string& eviction);
+
+  // Tensor descriptors (descriptors.cpp). One from the host takes a parameter for its base, one for each extent, and
+  // one for each stride but the last. `divisors` are those of its extents.
+  Descriptor descriptorParameter(const std::string& name, const Type& element, const Shape& block,
+                                 const std::vector<int64_t>& divisors, const std::string& padding, bool roundsToTf32);
+  Descriptor makeDescriptor(const Operand& base, const Operands& extents, const Operands& strides, const Shape& block,
+                            const std::string& padding);
+  Value* descriptorLoad(const Descriptor& descriptor, const Operands& offsets);
+  void descriptorStore(const Descriptor& descriptor, const Operands& offsets, const Operand& x);
+  void descriptorAtomic(const std::string& kind, const Descriptor& descriptor, const Operands& offsets,
+                        const Operand& x);
+  Value* descriptorGather(const Descriptor& descriptor, const Operand& rows, const Operand& column);
+  void descriptorScatter(const Descriptor& descriptor, const Operand& x, const Operand& rows, const Operand& column);
+
+  // Products (dot.cpp, scaled_dot.cpp).
   Value* dot(const Operand& a, const Operand& b, const OptionalOperand& acc, const std::string& precision,
              std::optional<int64_t> maxImpreciseTerms, const Type& out);
+  Value* dotScaled(const ScaledOperand& a, const ScaledOperand& b, const OptionalOperand& acc, bool isFastMath,
+                   const Type& out);
 
   // Reductions and scans (reductions.cpp). `fold` is sum, max, min, xor_sum or reduce_or; `accumulate` is cumsum or
   // cumprod. With `dtype`, they work in that type.
@@ -142,7 +193,7 @@ class KernelBuilder {
   bool isInCurrentRegion(const Operand& x) const { return x.value() && x.value()->block() == block_; }
 
  private:
-  Builder ir() const { return Builder::atEnd(*block_, loc); }
+  Builder ir() const { return before_ ? Builder::before(*before_) : Builder::atEnd(*block_, loc); }
 
   template <class... Arguments>
   [[noreturn]] void fail(std::string_view pattern, const Arguments&... arguments) const {
@@ -180,7 +231,6 @@ class KernelBuilder {
   Value* stretch(Value* x, const Shape& shape);
   Values broadcastAll(std::string_view what, const Operands& operands);
 
-  Attrs marked(Attrs attrs) const;
   Value* checkPointer(std::string_view what, const Operand& pointer, bool writes);
   Value* fitPointer(std::string_view what, std::string_view role, Value* x, const Shape& shape);
   Value* memoryMask(std::string_view what, const OptionalOperand& mask, const Shape& shape);
@@ -193,7 +243,24 @@ class KernelBuilder {
   void checkOption(std::string_view what, std::string_view option, const std::string& given,
                    std::initializer_list<std::string_view> allowed) const;
 
-  void checkDotShapes(const Shape& a, const Shape& b) const;
+  Value* arrayBase(std::string_view what, const Operand& base, const Shape& block);
+  Values integerScalars(std::string_view what, std::string_view role, const Operands& given, size_t count);
+  Values narrowOffsets(std::string_view what, const Operands& given, size_t count);
+  Values convertEach(Values scalars, DType dtype);
+  bool padsWithNan(std::string_view what, const std::string& padding, DType element) const;
+  void checkBoundaryAxes(std::string_view what, const BlockPointer& pointer, const std::vector<int64_t>& axes) const;
+
+  Value* alignedElements(std::string_view what, const Operand& given, Value* scalar, DType element);
+  Values descriptorOffsets(const Descriptor& descriptor, const Operands& given);
+  Values rowOffsets(const Descriptor& descriptor, const Operand& rows, const Operand& column);
+  Value* readThrough(const Descriptor& descriptor, const Values& offsets);
+  Values operandsToWrite(std::string_view what, const Descriptor& descriptor, const Values& offsets, const Operand& x);
+
+  void checkDotShapes(std::string_view what, const Shape& a, const Shape& b) const;
+  Type dotType(std::string_view what, const Shape& a, const Shape& b, DType operands, const OptionalOperand& acc,
+               DType out) const;
+  ScaledSide scaledSide(const ScaledOperand& given, bool isLeft);
+  int64_t scaleGroup(const ScaledSide& side) const;
   Values dotOperands(const Operand& a, const Operand& b);
   DType dotResultType(DType operands, const OptionalOperand& acc, DType out) const;
   Value* splitDot(Value* a, Value* b, Value* acc, DType piece, int pieces);
@@ -213,6 +280,7 @@ class KernelBuilder {
 
   std::unique_ptr<Function> function_;
   Block* block_;
+  Op* before_ = nullptr;
   Values readOnly_;
   int scalarRegionDepth_ = 0;
 };

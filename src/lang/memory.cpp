@@ -45,11 +45,6 @@ bool hasAtomic(std::string_view kind, DType dtype) {
 
 }  // namespace
 
-Attrs KernelBuilder::marked(Attrs attrs) const {
-  if (isInDescriptor) attrs.emplace_back(attr::descriptor, int64_t(1));
-  return attrs;
-}
-
 Value* KernelBuilder::checkPointer(std::string_view what, const Operand& pointer, bool writes) {
   if (!pointer.isPointer()) fail("$0 takes a pointer, not $1", what, describe(pointer));
   if (writes && !readOnly_.empty()) {
@@ -94,7 +89,7 @@ Value* KernelBuilder::load(const Operand& pointer, const OptionalOperand& mask, 
   if (other && operands.size() > 1) {
     operands.push_back(fitPointer("tl.load", "`other`", convert(*other, type.dtype), type.shape));
   }
-  Attrs attrs = marked(accessAttrs(cache, eviction));
+  Attrs attrs = accessAttrs(cache, eviction);
   if (isVolatile) attrs.emplace_back(attr::isVolatile, int64_t(1));
   return convert(ir().value(Opcode::Load, operands, type, attrs), address->type.dtype);
 }
@@ -116,7 +111,7 @@ void KernelBuilder::store(const Operand& pointer, const Operand& x, const Option
   const Shape& shape = address->type.shape;
   Value* stored = asStored("tl.store", x, address, !hasOlderTypes);
   const Values operands = withMask({address, stored}, memoryMask("tl.store", mask, shape));
-  ir().op(Opcode::Store, operands, {}, marked(accessAttrs(cache, eviction)));
+  ir().op(Opcode::Store, operands, {}, accessAttrs(cache, eviction));
 }
 
 // The first of `orders` is the default.
@@ -133,12 +128,8 @@ Value* KernelBuilder::atomic(const std::string& kind, const Operand& pointer, co
   const std::string what = "tl.atomic_" + kind;
   Value* address = checkPointer(what, pointer, true);
   const Type type{address->type.dtype, address->type.shape};
-  Attrs attrs = marked(atomicOrdering(what, order, scope));
-  // TMA, which a descriptor asks for, updates no narrow integers.
-  const bool isNarrowInteger = isInteger(type.dtype) && bitWidth(type.dtype) < 32;
-  if (!hasAtomic(kind, type.dtype) || (isInDescriptor && isNarrowInteger)) {
-    fail("$0 does not support $1", what, describe(type.dtype));
-  }
+  Attrs attrs = atomicOrdering(what, order, scope);
+  if (!hasAtomic(kind, type.dtype)) fail("$0 does not support $1", what, describe(type.dtype));
   Value* operand = fitPointer(what, "value", convertElement(what, x, type.element()), type.shape);
   Value* live = memoryMask(what, mask, type.shape);
   if (isFloat(type.dtype) && bitWidth(type.dtype) >= 32 && (kind == "min" || kind == "max")) {

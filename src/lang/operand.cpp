@@ -55,4 +55,11 @@ std::string describe(const Operand& operand) {
   return operand.integer() < 0 ? toText(int64_t(operand.integer())) : toText(uint64_t(operand.integer()));
 }
 
+std::string describeInFull(const Operand& operand) {
+  if (!operand.isConstant()) return "a run-time " + describe(operand);
+  return (operand.kind() == NumberKind::Float ? "the float " : "") + describe(operand);
+}
+
+std::string describeBlocks(const BlockedArray& array) { return describe(Type{array.base->type.dtype, array.block}); }
+
 }  // namespace tegula::lang

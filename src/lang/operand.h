@@ -1,6 +1,7 @@
 // What an operation of the language takes: a run-time value, or a constant that has no fixed type yet.
 #pragma once
 
+#include "ir/composites.h"
 #include "ir/ir.h"
 
 namespace tegula::lang {
@@ -58,5 +59,9 @@ std::string describe(const Shape& shape);
 std::string describe(const Type& type);
 // A value's type, or a constant's digits.
 std::string describe(const Operand& operand);
+// The same, where it matters which of the two it is: "a run-time int32", "7".
+std::string describeInFull(const Operand& operand);
+// "fp16[16, 64]"
+std::string describeBlocks(const BlockedArray& array);
 
 }  // namespace tegula::lang

@@ -12,6 +12,7 @@
 
 #include "analysis/flow.h"
 #include "ir/builder.h"
+#include "opt/passes.h"
 
 namespace tegula {
 namespace {
@@ -152,6 +153,9 @@ class Checker {
 
 }  // namespace
 
-void checkOffsets(Function& function, std::initializer_list<Opcode> suspects) { Checker(function, suspects).run(); }
+void checkOffsets(Function& function, std::initializer_list<Opcode> suspects) {
+  expandDescriptors(function);
+  Checker(function, suspects).run();
+}
 
 }  // namespace tegula

@@ -5,6 +5,10 @@ namespace tegula {
 
 class Function;
 
+// The other passes and the executors take no op that is Composite. These leave none.
+void expandDescriptors(Function& function);
+void expandScaledDots(Function& function);
+
 void simplify(Function& function);
 void mergeCommon(Function& function);
 void foldRanges(Function& function);

@@ -120,6 +120,16 @@ def test_descriptor_atomics(kind, combine, dtype):
     check(x, want)
 
 
+def test_a_host_descriptor_of_booleans():
+    @tegula.jit
+    def kernel(flags):
+        flags.store([16], tl.where(flags.load([0]), 0, 256))
+
+    x = np.arange(32) % 3 == 0
+    kernel[(1,)](TensorDescriptor.from_tensor(x, [16]))
+    check(x[16:].view(i8), (~x[:16]).view(i8))
+
+
 def test_a_descriptor_gathers_and_scatters_rows():
     @tegula.jit
     def kernel(x, y, rows):

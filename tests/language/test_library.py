@@ -1,11 +1,13 @@
 """The functions that are written in the language, or lowered to several ops, against NumPy."""
 
 import math
+import re
 
 import numpy as np
 import pytest
 
 import tegula.language as tl
+from tegula import _core
 from tegula.language.extra import libdevice
 
 from ..kernels.arrays import bf16, check, check_bits, f8e4, f8e5, f16, f32, f64, i8, i32, i64, u8, u32, u64
@@ -278,3 +280,14 @@ def test_a_combiner_may_use_the_kernels_scalars(device, rng):
     x, cap = rng.integers(0, 9, (16,), i32), np.array(40, i32)
     got = run("tl.associative_scan(x, 0, lambda a, b: min(a + b, cap))", (16,), i32, x=x, cap=cap)
     check(got, np.minimum(x.cumsum(), 40))
+
+
+def test_descriptors_and_scaled_dots_reach_the_ir_whole():
+    text = build("""
+        rows = tl.make_tensor_descriptor(p, (n, n), (n, 1), (1, 32), "nan")
+        x = rows.gather(i32, 0).to(tl.uint8)
+        rows.scatter(tl.dot_scaled(x, x[:, :2], "e4m3", x.T, None, "e2m1", fast_math=True, rhs_k_pack=False), i32, 0)
+    """).ir.text(False)
+    assert re.search(r"descriptor_load .* pad_nan=1 : tile<16x32 x f32>", text) and "descriptor_store" in text
+    assert 'a_format="e4m3" a_group=16 b_format="e2m1" b_packed_n=1 fast_math=1 : tile<16x32 x f32>' in text
+    assert _core.parse_function(text, "kernel.tile").text(False) == text

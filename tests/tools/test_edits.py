@@ -67,12 +67,27 @@ def test_an_edit_runs_until_it_is_gone(device, folder, stage, capfd, monkeypatch
 @pytest.mark.parametrize(
     ("stage", "old", "new"), [("tile", "1000", "7"), ("sched", "1000", "7"), ("ptx", "447A0000", "40E00000")]
 )
-def test_an_edit_of_what_the_first_release_dumped_runs(folder, stage, old, new, monkeypatch):
+@pytest.mark.parametrize("kernel", ["product", "blocks"])
+def test_an_edit_of_what_the_first_release_dumped_runs(folder, kernel, stage, old, new, monkeypatch):
     monkeypatch.delenv("TEGULA_DUMP_DIR")
     folder.mkdir()
-    shutil.copy(*ROOT.glob(f"tests/tools/released/*.{stage}"), folder)
+    shutil.copy(*ROOT.glob(f"tests/tools/released/{kernel}-*.{stage}"), folder)
     edit(folder, stage, old, new)
-    assert runpy.run_path(str(ROOT / "tests/tools/released/product.py"))["added"]() == {7}
+    assert runpy.run_path(str(ROOT / f"tests/tools/released/{kernel}.py"))["added"]() == {7}
+
+
+def test_an_edited_tile_may_use_a_descriptor(device, folder):
+    launch()
+    [path] = folder.glob("*.tile")
+    write = """
+      %zero = const 0 : i32
+      %one = const 1 : i64
+      %amount = const -993 : i32
+      %amounts = splat %amount : tile<128 x i32>
+      descriptor_atomic %X, %amounts, %n, %one, %zero kind="add"
+      yield"""
+    edit(folder, "tile", "  yield", write)
+    assert "descriptor_atomic" in path.read_text() and launch()[0] == 7
 
 
 def test_the_latest_edited_stage_wins(folder, capfd):

@@ -12,7 +12,7 @@ from typing import Any
 from tegula import _core
 from tegula.frontend import Argument, Constant, Descriptor, Runtime
 
-_WRITE = re.compile(r"^\s*(?:%.*? = )?(store|atomic\w*|asm) .*?(?:@(\d+))?$", re.MULTILINE)
+_WRITE = re.compile(r"^\s*(?:%.*? = )?(\w*store|\w*atomic\w*|asm) .*?(?:@(\d+))?$", re.MULTILINE)
 
 
 class _Node:

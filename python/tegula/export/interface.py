@@ -10,8 +10,8 @@ from tegula.core.constants import unwrap
 from tegula.core.types import str_to_ty
 from tegula.errors import LaunchError
 from tegula.frontend import Argument, Constant, Descriptor, Group, One, Runtime
-from tegula.language.descriptors import ALIGNMENT
 from tegula.runtime.caller import usage_error
+from tegula.runtime.descriptors import ALIGNMENT
 
 _OPERATORS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.FloorDiv: "div", ast.Mod: "rem"}
 

@@ -8,31 +8,23 @@ from typing import Any
 from tegula.core.constants import normalize, tuple_like
 from tegula.core.context import Build, Dependencies, active
 from tegula.core.functions import DeviceFunction
-from tegula.core.misuse import Misuse, WrongArgument, require
-from tegula.core.types import float32, int32, int64, pointer_type, str_to_ty
+from tegula.core.misuse import Misuse, WrongArgument
+from tegula.core.types import str_to_ty
 from tegula.errors import CompilationError, TegulaError
 from tegula.frontend.arguments import Argument, Constant, Descriptor, Group, One, Runtime
 from tegula.frontend.calls import inline, run_function
 from tegula.frontend.syntax import VISITORS
 from tegula.frontend.walker import Walker
-from tegula.language.descriptors import ALIGNMENT, tensor_descriptor
+from tegula.language.descriptors import tensor_descriptor
 
 _MAX_REPORT_LINES = 40
 
 
 def _declare_descriptor(builder: Any, name: str, argument: Descriptor) -> tensor_descriptor:
-    element = str_to_ty(argument.element_type)
-    require(
-        element == float32 or not argument.rounds_to_tf32, f"round_f32_to_tf32 needs fp32, but `{name}` has {element}"
-    )
-    base = builder.parameter(name, pointer_type(element), ALIGNMENT, False)
-    divisors = argument.extent_divisors or (1,) * argument.rank
-    shape = [builder.parameter(f"{name}_shape{axis}", int32, divisor, False) for axis, divisor in enumerate(divisors)]
-    unit = ALIGNMENT // max(1, element.itemsize)
-    strides = [builder.parameter(f"{name}_stride{axis}", int64, unit, False) for axis in range(argument.rank - 1)]
-    strides.append(builder.cast(1, int64, None))
-    block_shape = normalize(argument.block_shape)
-    return tensor_descriptor(base, tuple(shape), tuple(strides), block_shape, argument.padding, argument.rounds_to_tf32)
+    element, block_shape = str_to_ty(argument.element_type), normalize(argument.block_shape)
+    divisors, options = argument.extent_divisors or (1,) * argument.rank, (argument.padding, argument.rounds_to_tf32)
+    base, shape, strides = builder.descriptor_parameter(name, element, block_shape, divisors, *options)
+    return tensor_descriptor(base, shape, strides, block_shape, *options)
 
 
 def _declare(builder: Any, name: str, argument: Argument, is_read_only: bool) -> Any:

@@ -9,7 +9,11 @@ from tegula.core.context import builder
 from tegula.core.misuse import Misuse, describe, require
 from tegula.core.tensors import tensor
 from tegula.language.block_pointers import block_pointer
-from tegula.language.defining import builtin, library, method
+from tegula.language.defining import as_tuple, builtin, library, method
+
+
+def _axes(boundary_check: Any) -> tuple[Any, ...]:
+    return () if boundary_check is None else as_tuple(boundary_check)
 
 
 @method
@@ -32,10 +36,9 @@ def load(
     """
     if isinstance(pointer, block_pointer):
         require(mask is None and other is None, "tl.load of a block pointer takes boundary_check, not mask or other")
-        padding = pointer.padding_value("tl.load", padding_option)
-        pointer, mask = pointer.access("tl.load", boundary_check)
-        other = None if mask is None else padding
-    elif boundary_check or padding_option:
+        axes = _axes(boundary_check)
+        return builder().load_block(pointer, axes, padding_option, cache_modifier, eviction_policy, volatile)
+    if boundary_check or padding_option:
         raise Misuse("tl.load takes boundary_check and padding_option only with a block pointer", "use mask and other")
     return builder().load(pointer, mask, other, cache_modifier, eviction_policy, volatile)
 
@@ -56,11 +59,11 @@ def store(
     """
     if isinstance(pointer, block_pointer):
         require(mask is None, "tl.store to a block pointer takes boundary_check, not mask")
-        pointer.check_value(value)
-        pointer, mask = pointer.access("tl.store", boundary_check)
+        builder().store_block(pointer, value, _axes(boundary_check), cache_modifier, eviction_policy)
     elif boundary_check:
         raise Misuse("tl.store takes boundary_check only with a block pointer", "use mask")
-    builder().store(pointer, value, mask, cache_modifier, eviction_policy)
+    else:
+        builder().store(pointer, value, mask, cache_modifier, eviction_policy)
 
 
 for _access in (load, store):

@@ -5,15 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from tegula.core import types
-from tegula.core.constants import Constexpr
 from tegula.core.context import builder, current
 from tegula.core.misuse import require
-from tegula.core.types import bfloat16, float8e4nv, float16, float32, uint8, uint16
-from tegula.language.blocks import broadcast_to, interleave, reshape
-from tegula.language.defining import builtin, library
-from tegula.language.elementwise import where
-
-_FORMATS = {"e2m1": uint8, "e4m3": float8e4nv, "e5m2": types.float8e5, "bf16": bfloat16, "fp16": float16}
+from tegula.core.types import float32
+from tegula.language.defining import builtin
 
 
 @builtin
@@ -44,53 +39,7 @@ def dot(
     return builder().dot(input, other, acc, precision, max_num_imprecise_acc, out_dtype)
 
 
-@library
-def _decode_e2m1(codes: Any) -> Any:
-    """Placed at the bottom of an fp16's exponent, the three low bits give the value times 2**-14."""
-    wide = codes.to(uint16)
-    return (((wide & 7) << 9) | ((wide & 8) << 12)).to(float16, bitcast=True) * 16384.0
-
-
-@library
-def _decode(x: Any, format: str, along_rows: bool, compute: types.dtype) -> Any:
-    require(format in _FORMATS, f"tl.dot_scaled has no format {format!r}", f"choose from {', '.join(_FORMATS)}")
-    STORED: Constexpr = _FORMATS[format]
-    require(
-        x.dtype == STORED or (x.dtype.is_int_unsigned() and x.dtype.itemsize == STORED.itemsize),
-        f"tl.dot_scaled cannot read {x!s} as {format}",
-    )
-    if format != "e2m1":
-        return x.to(STORED, bitcast=True).to(compute)
-    if along_rows:
-        return _decode_e2m1(interleave(x & 15, x >> 4)).to(compute)
-    return _decode_e2m1(interleave(x.T & 15, x.T >> 4)).T.to(compute)
-
-
-@library
-def _scaled(x: Any, scale: Any, fast_math: bool) -> Any:
-    """Each scale covers a run of the last axis."""
-    if scale is None:
-        return x
-    SHAPES: Constexpr = [(*x.shape[:-1], x.shape[-1] // group) for group in (32, 16) if x.shape[-1] % group == 0]
-    require(len(SHAPES) > 0, f"tl.dot_scaled needs a K that is a multiple of 16, not {x.shape[-1]}")
-    require(
-        scale.shape in SHAPES,
-        f"tl.dot_scaled needs scales of shape {' or '.join([str(each) for each in SHAPES])}, not {scale.shape}",
-    )
-    GROUP: Constexpr = x.shape[-1] // scale.shape[-1]
-    if scale.dtype == float8e4nv:
-        factor = scale.to(x.dtype)
-    else:
-        require(scale.dtype.is_int() and scale.dtype.itemsize == 1, f"tl.dot_scaled cannot scale by {scale.dtype}")
-        exponent = scale.to(uint8).to(uint16)
-        bits = where(exponent == 0, 0x40, exponent << 7)  # 2**-127 is subnormal
-        if not fast_math:
-            bits = where(exponent == 255, 0x7FFF, bits)
-        factor = bits.to(bfloat16, bitcast=True).to(x.dtype)
-    return x * reshape(broadcast_to(factor[..., None], (*scale.shape, GROUP)), x.shape)
-
-
-@library
+@builtin
 def dot_scaled(
     lhs: Any,
     lhs_scale: Any,
@@ -110,8 +59,5 @@ def dot_scaled(
     along K, or along M or N where `k_pack` is False. A scale is None, or `[M, K / G]` and `[N, K / G]` with a group
     `G` of 16 or 32. It is float8e4nv, or a uint8 `s` that means `2**(s - 127)`, with 255 for NaN unless `fast_math`.
     """
-    require(out_dtype == float32, f"tl.dot_scaled gives fp32, not {out_dtype}")
-    COMPUTE: Constexpr = float16 if "fp16" in (lhs_format, rhs_format) else bfloat16
-    a = _scaled(_decode(lhs, lhs_format, lhs_k_pack, COMPUTE), lhs_scale, fast_math)
-    b = _scaled(_decode(rhs, rhs_format, not rhs_k_pack, COMPUTE).T, rhs_scale, fast_math)
-    return dot(a, b.T, acc)
+    left, right = (lhs, lhs_scale, lhs_format, lhs_k_pack), (rhs, rhs_scale, rhs_format, rhs_k_pack)
+    return builder().dot_scaled(left, right, acc, fast_math, out_dtype)

@@ -8,7 +8,7 @@ from tegula.runtime.arrays import describe, element_bytes
 from tegula.runtime.caller import launch_error
 
 _MAX_RANK = 5
-_ALIGNMENT = 16  # bytes
+ALIGNMENT = 16  # bytes
 
 
 class TensorDescriptor:
@@ -35,7 +35,7 @@ class TensorDescriptor:
         if view is None:
             raise launch_error(f"the base of a descriptor must be an array, not a {type(base).__name__}")
         size = element_bytes(view.type_name)
-        if view.pointer % _ALIGNMENT or any(stride * size % _ALIGNMENT for stride in self.strides[:-1]):
+        if view.pointer % ALIGNMENT or any(stride * size % ALIGNMENT for stride in self.strides[:-1]):
             raise launch_error("a descriptor's base, and its strides but the last, must be multiples of 16 bytes")
         if padding == "nan" and view.type_name[0] in "iu":
             raise launch_error("only floats can be padded with NaN")

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <cstring>
 
+#include "ir/builder.h"
 #include "ir/text.h"
 #include "ir/verify.h"
 #include "ptx/emit.h"
@@ -59,7 +60,10 @@ void EditedProgram::blame(const UserError& refusal) const {
 
 std::unique_ptr<Edits> Edits::of(const Function& function, const CompileOptions& options, const Target& target) {
   if (dumpFolder().empty() && setting("OVERRIDE_DIR").empty()) return nullptr;
-  return std::unique_ptr<Edits>(new Edits(function, options, target));
+  // The keys of format 1 are digests of IR without composite ops.
+  const std::unique_ptr<Function> expanded = clone(function);
+  expandComposites(*expanded);
+  return std::unique_ptr<Edits>(new Edits(*expanded, options, target));
 }
 
 // The key leaves out places, so that an edit survives the kernel's moving within its file.
@@ -133,7 +137,9 @@ std::unique_ptr<Function> Edits::editedTile() {
   requireUnscheduled(*parseChecked(*file));
   hasEditedTile_ = true;
   tell("using the edit " + file->path);
-  return parse(file->text, file->path);
+  std::unique_ptr<Function> edited = parse(file->text, file->path);
+  expandComposites(*edited);
+  return edited;
 }
 
 void Edits::emit(const File& sched, GpuProgram& program) const {

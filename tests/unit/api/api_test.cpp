@@ -1,6 +1,8 @@
 #include <gtest/gtest.h>
 
+#include <array>
 #include <filesystem>
+#include <numeric>
 #include <thread>
 
 #include "tegula/tegula.h"
@@ -79,6 +81,78 @@ TEST_P(Api, LoopsAndBranchesCarryWhatTheyAssign) {
   EXPECT_EQ(run(7, body), (Integers{13, 12, 16, 7}));
   EXPECT_EQ(run(1, body), (Integers{1, 0, 0, 1}));
   EXPECT_EQ(run(0, body), (Integers{0, 0, 0, 0}));
+}
+
+// The numbers from 0, in memory that suits a descriptor.
+struct alignas(16) Matrix : std::array<int, 8 * 8> {
+  Matrix() { std::iota(begin(), end(), 0); }
+};
+
+TEST_P(Api, DescriptorsPadDropAndAreCarried) {
+  Matrix x, wanted;
+  const auto body = [](tensor X, tensor rows) {
+    tl::tensor_descriptor top(X, {rows, 6}, {8, 1}, {2, 4});
+    const tensor corner = top.load({rows - 1, 4});  // 20 21 0 0, and zeros
+    for (auto i : tl::range(2)) {
+      top.atomic_add({0, 0}, corner);
+      top = tl::tensor_descriptor(X + 8 * (i + 1), {1, 6}, {8, 1}, {2, 4});
+    }
+    top.store({0, 4}, corner + 0.5);
+    const tl::tensor_descriptor lines(X, {8, 8}, {8, 1}, {1, 4});
+    lines.scatter(lines.gather(tl::arange(7, 9), 4), 5 - tl::arange(0, 2), 0);
+  };
+  Kernel("f", {"X", "rows"}, body).launch({1}, std::span<int>(x), 3);
+  for (const int row : {0, 8}) wanted[row] += 20, wanted[row + 1] += 21;
+  for (int i = 0; i < 4; ++i) wanted[40 + i] = 60 + i, wanted[32 + i] = 0;
+  EXPECT_EQ(x, wanted);
+}
+
+TEST_P(Api, BlockPointersAdvance) {
+  Matrix x, wanted;
+  const auto body = [](tensor X, tensor n) {
+    tl::block_pointer block(X, {n, 3}, {8, 1}, {0, 0}, {2, 4});
+    for ([[maybe_unused]] auto i : tl::range(2)) {
+      block.store(block.load({0, 1}) + 100, {0});
+      block = block.advance({2, 0});
+    }
+  };
+  Kernel("f", {"X", "n"}, body).launch({1}, std::span<int>(x), 3);
+  for (const int row : {0, 8, 16}) {
+    for (int i = 0; i < 4; ++i) wanted[row + i] = i < 3 ? row + i + 100 : 100;
+  }
+  EXPECT_EQ(x, wanted);
+}
+
+TEST_P(Api, AScaledDotDecodesItsSides) {
+  const Integers out = run(129, [](tensor Out, tensor n) {
+    const tensor halvesAndThrees = tl::full({16, 16}, 0x51, tl::uint8), timesFour = tl::full({16, 1}, n, tl::uint8);
+    const tensor c =
+        tl::dot_scaled({.values = halvesAndThrees, .scales = timesFour, .format = "e2m1"},
+                       {tl::full({32, 16}, 2, tl::bfloat16), {}, "bf16"}, tl::full({16, 16}, 1, tl::float32));
+    tl::store(Out, tl::min(c));
+    tl::store(Out + 1, tl::max(c));
+  });
+  EXPECT_EQ(out, (Integers{449, 449, 0, 0}));  // 16 * (0.5 + 3) * 4 * 2 + 1
+}
+
+TEST_P(Api, MisusedDescriptorsAndScaledDotsNameTheirLine) {
+  const auto refuses = [](int line, const std::string& words, auto body) {
+    expectError(Error::Kind::compilation, ":" + std::to_string(line) + ": error: " + words, [&] { run(8, body); });
+  };
+  refuses(__LINE__ + 2, "a descriptor needs 1 offsets", [](tensor Out, tensor n) {
+    const tl::tensor_descriptor descriptor(Out, {n}, {1}, {4});
+    descriptor.load({0, 0});
+  });
+  refuses(__LINE__ + 2, "tl.dot_scaled cannot read int32[16, 16] as e4m3", [](tensor, tensor n) {
+    const tl::scaled_matrix side{.values = tl::full({16, 16}, n, tl::int32), .format = "e4m3"};
+    tl::dot_scaled(side, side);
+  });
+  expectError(Error::Kind::compilation, "cannot be assigned one of", [] {
+    run(8, [](tensor Out, tensor n) {
+      tl::tensor_descriptor descriptor(Out, {n}, {1}, {4});
+      tl::when(n > 0, [&] { descriptor = tl::tensor_descriptor(Out, {n}, {1}, {8}); });
+    });
+  });
 }
 
 TEST_P(Api, MisuseIsAnErrorAtItsLine) {

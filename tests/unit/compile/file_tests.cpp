@@ -81,6 +81,7 @@ std::string runCase(const Case& test, const std::string& path) {
     runPass(pass, *after, targetNamed("sm_90"), {});
   }
   removeDeadCode(*after);
+  expandComposites(*before);  // which the executor cannot run; tests/kernels holds the expansions to NumPy
   compareMeanings(*before, *after);
   return expectationOf(*after);
 }

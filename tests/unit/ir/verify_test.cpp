@@ -93,6 +93,21 @@ constexpr Row kRows[] = {
     {"for %i, %i, %f (%k: i32) {\nyield\n}", "one integer type"},
     {"%r = for %i, %i, %i, %f (%k: i32, %a: f32) {\nyield\n}", "must be (f32), not ()"},
     {"%r = while %i (%a: i32) {\nyield %a\n} (%b: i32) {\nyield %b\n}", "must be (i1), not (i32)"},
+    {"%l = cast %i : i64\n%r = descriptor_load %p, %i, %l, %i pad_nan=1 tf32=1 : tile<8 x f32>", "valid"},
+    {"%r = descriptor_load : tile<8 x f32>", "a base and one result"},
+    {"%r = descriptor_load %i : tile<8 x f32>", "a scalar pointer"},
+    {"%r = descriptor_load %p : f32", "rank 1 to 5"},
+    {"%r = descriptor_load %p, %i, %i : tile<8 x f32>", "an offset for each axis"},
+    {"%r = descriptor_load %p, %i, %i, %i : tile<8 x f32>", "i64 strides"},
+    {"%l = cast %i : i64\n%r = descriptor_load %p, %i, %l, %i : tile<8 x f16>", "the array's type"},
+    {"%l = cast %i : i64\n%r = descriptor_load %q, %i, %l, %i pad_nan=1 : tile<8 x i8>", "floats, to pad"},
+    {"%l = cast %i : i64\n%r = descriptor_load %q, %i, %l, %i tf32=1 : tile<8 x i8>", "f32, to round"},
+    {"%l = cast %i : i64\ndescriptor_store %q, %sq, %i, %i, %l, %l, %is, %i", "valid"},
+    {"%l = cast %i : i64\ndescriptor_store %p, %fs, %i, %i, %l, %l, %is, %i", "a number for each row"},
+    {"%l = cast %i : i64\ndescriptor_atomic %p, %sq, %i, %i, %l, %l, %is, %i kind=\"add\"", "scalar i32 offsets"},
+    {"%l = cast %i : i64\ndescriptor_atomic %p, %is, %i, %l, %i kind=\"xor\"", "other elements for this kind"},
+    {"%l = cast %i : i64\ndescriptor_atomic %q, %is, %i, %l, %i kind=\"add\"", "other elements for this kind"},
+    {"descriptor_store %p", "a base, a value and no result"},
     {"yield", "the last op"},
     {"%b = alloc offset=16 : buffer<2 of 8 x i32>\n%r = read_shared %b : tile<8 x i32>", "valid"},
     {"%b = alloc : buffer<2 of 8 x i32>\n%r = abs %b", "not buffers"},
@@ -117,6 +132,30 @@ TEST(Verify, NamesTheBrokenRule) {
   for (const auto& [ops, wanted] : kRows) {
     const std::string verdict = verdictOn(*withOps(ops));
     EXPECT_NE(verdict.find(wanted), std::string::npos) << ops << "\n" << verdict;
+  }
+}
+
+TEST(Verify, ChecksScaledDots) {
+  constexpr Row kDots[] = {
+      {R"(%a, %b, %s, %fs a_format="e4m3" a_group=16 b_format="e2m1" : tile<4x8 x f32>)", "valid"},
+      {R"(%a, %b a_format="e4m3" b_format="e2m1" b_packed_n=1 : tile<4x16 x f32>)", "shapes that decode"},
+      {R"(%a, %b a_format="e5m2" b_format="e2m1" : tile<4x8 x f32>)", "sides that hold their formats"},
+      {R"(%a, %b a_format="e4m3" a_group=16 b_format="e2m1" : tile<4x8 x f32>)", "3 operands"},
+      {R"(%a, %b, %s a_format="e4m3" a_group=32 b_format="e2m1" : tile<4x8 x f32>)", "scale for each group"},
+      {R"(%a, %b, %s a_format="e4m3" a_group=20 b_format="e2m1" : tile<4x8 x f32>)", "groups of 16 or 32"},
+      {R"(%a, %b, %s a_format="e4m3" b_format="e2m1" b_group=16 : tile<4x8 x f32>)", "scale for each group"},
+      {R"(%a, %b, %sq a_format="e4m3" b_format="e2m1" : tile<4x8 x f32>)", "like its accumulator"},
+      {R"(%a, %b a_format="e4m3" b_format="e2m1" : tile<4x8 x bf16>)", "an f32 result"},
+      {R"(%e, %e a_format="e4m3" b_format="e4m3" : f32)", "of 2 or more"},
+  };
+  for (const auto& [rest, wanted] : kDots) {
+    const std::string verdict = verdictOn(*withOps(format(R"(%a = splat %e : tile<4x32 x f8e4>
+      %s = splat %e : tile<4x2 x f8e4>
+      %byte = cast %i : u8
+      %b = splat %byte : tile<16x8 x u8>
+      %r = dot_scaled $0)",
+                                                          rest)));
+    EXPECT_NE(verdict.find(wanted), std::string::npos) << rest << "\n" << verdict;
   }
 }
 
