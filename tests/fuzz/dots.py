@@ -6,6 +6,7 @@ so nothing is rounded but by a store. Programs write to regions of their own, ex
 
 import itertools
 import math
+import random
 
 from .accesses import Access, Origin, new_matrix, origin_at
 from .source import (
@@ -20,6 +21,7 @@ from .source import (
     I16,
     I32,
     I64,
+    Dice,
     Scalar,
     Scope,
     Source,
@@ -63,6 +65,7 @@ class Dots(Source):
 
     def __init__(self, seed):
         super().__init__(seed)
+        self.flow = Dice(random.Random(f"jumps {seed}"), 0, 0.1, 0.2, 0.4)  # so that plain kernels too get jumps
         self.dtype = self.pick(F16, F16, F16, F16, BF16, BF16, F8E4, F8E5, I8, F32, F64 if self.odd() else F32)
         self.wide = {I8: I32, F64: F64}.get(self.dtype, F32)
         self.grid = self.pick((1,), (3,), (5,), (9,), (2, 2), (1, 3), (3, 3), (2, 1, 2), (2, 2, 2))
@@ -169,24 +172,42 @@ class Dots(Source):
         name, trips, unit = self.name("i"), self.trips(most), self.pick(1, 1, 1, 16)
         options = self.usually("", *(f", {option}" for option in LOOP_OPTIONS))
         end = trips if unit == 1 else f"({trips}) * {unit} - {self.pick(0, 5)}"
-        index, form = Scalar(name, (most - 1) * unit, unit), self.usually("up", "late", "down", "while")
+        index, form = Scalar(name, (most - 1) * unit, unit), self.usually("up", "late", "down", "while", "leaps")
         header = {
             "up": f"for {name} in tl.range(0, {end}, {unit}{options}):",
             "late": f"for {name} in tl.range(me % 3 * {unit}, {end}, {unit}{options}):",
             "down": f"for {name} in tl.range(({trips} - 1) * {unit}, -1, -{unit}{options}):",
-            "while": f"while {name} < {end}:",
+            "while": self.pick(f"while {name} < {end}:", f"while {name} <= {end} - 1:"),
+            "leaps": f"while {name} < {end}:",
         }[form]
-        if form == "while":
-            self.here.add(f"{name} = 0")
+        step = (
+            self.pick(unit, self.argument("step", unit)) if form == "while" else f"{unit} * (1 + {name} // {unit} % 2)"
+        )
+        is_while = form in ("while", "leaps")
+        self.here.add(*[f"{name} = 0"] * is_while)
         self.runs *= most
         with self.block(header, index, unit * (form in ("up", "while"))) as scope:
-            scope.last_lines += [f"{name} += {unit}"] * (form == "while")
+            scope.last_lines += [f"{name} += {step}"] * is_while
             if self.odd(0.5):
                 self.derive_scalar(index)
             if self.odd(0.3):
                 self.hidden_scalar()
             body()
+            self.add_jumps(scope)
         self.runs //= most
+        if is_while and self.sums and self.chance(0.3):
+            self.here.add(f"{self.sums[0].text} += ({name} % 3).to({self.wide.text})")
+
+    def add_jumps(self, scope):
+        """Lets a finished loop's body leave, at its start, at its end or between two statements."""
+        while self.flow.odd():
+            known = Scope(self.scopes[-2].scalars + [scope.index])
+            test, jump = self.condition(known), self.pick("break", "break", "continue", "continue", "return")
+            steps = [line for line in scope.last_lines if not line.startswith("late")] * (jump == "continue")
+            places = [i for i, line in enumerate(scope.lines) if not line.startswith((" ", "else"))]
+            at = self.pick(0, len(scope.lines), self.pick(0, *places))
+            test = f"me % 3 == 1 and {test}" if jump == "return" else test
+            scope.lines[at:at] = [*known.lines, f"if {test}:", *(f"    {line}" for line in [*steps, jump])]
 
     def dot_loop(self):
         def body():

@@ -1,5 +1,6 @@
 """Products and attention in the forms that the schedule has most passes for, with odd sizes and a stray step or two."""
 
+import contextlib
 import math
 
 from .accesses import Access, Matrix, Origin
@@ -42,13 +43,26 @@ class Product(Dots):
         cut = self.pick(0, self.rng.randrange(size), self.rng.randrange(size) // 8 * 8)
         return max(size * count - cut, 1)
 
-    def steps(self, size, count):
-        """The loop along an axis that is summed over, its origin and the axis's extent."""
+    def steps(self, size, count, place=None):
+        """The loop along an axis that is summed over, its origin and the axis's extent. It may follow a `place`."""
         extent, name = self.cut(size, count), self.name("i")
         end = self.argument("end", self.usually(extent, extent, extent, 0))
         end = f"min({end}, (me + 1) * {size})" if self.odd(0.3) else end
-        loop = self.block(f"for {name} in range(tl.cdiv({end}, {size})):", Scalar(name, count - 1), 1)
-        return loop, Origin("0", (count - 1) * size, name, size), extent
+        first, last = "0", f"tl.cdiv({end}, {size})"
+        if place:
+            first = self.pick(first, first, place, f"max({place} - 1, 0)")
+            last = self.pick(last, f"min({last}, {place} + 1)") if first != place else last
+        return self.counted(Scalar(name, count - 1), first, last), Origin("0", (count - 1) * size, name, size), extent
+
+    @contextlib.contextmanager
+    def counted(self, index, first, last):
+        name, is_while = index.text, self.flow.odd()
+        self.here.add(*[f"{name} = {first}"] * is_while)
+        header = f"while {name} < {last}:" if is_while else f"for {name} in range({first}, {last}):"
+        with self.block(header, index, int(first == "0")) as scope:
+            scope.last_lines += [f"{name} += 1"] * is_while
+            yield
+            self.add_jumps(scope)
 
     def write(self):
         self.identify_program()
@@ -78,26 +92,59 @@ class Product(Dots):
 class Attention(Product):
     """A true online softmax. Scores are few whole numbers, so each weight is a power of two, or else 0 or 1."""
 
+    def lay_out(self, blocks, heads):
+        """Makes the grid, and gives the number of a program's block of queries."""
+        count = self.pick(blocks, self.argument("blocks", blocks))
+        self.grid, place = self.pick(
+            ((blocks, heads), "tl.program_id(0)"),
+            ((blocks, heads), "tl.num_programs(0) - 1 - tl.program_id(0)"),
+            ((heads, blocks), "tl.program_id(1)"),
+            ((1, heads, blocks), "tl.program_id(2)"),
+            ((blocks * heads,), f"tl.program_id(0) % {count}"),
+            ((blocks * heads,), f"tl.program_id(0) // {self.argument('heads', heads)}"),
+        )
+        self.identify_program()
+        return self.let("s", place)
+
+    def masked(self, scores, place, key, keys):
+        """Under a causal mask, a window or a length, each of which leaves some trips whole."""
+        shift = self.argument("shift", self.pick(0, 1, self.n - 1, self.n, 2 * self.n, -1, 2**31 - self.m // 2))
+        rows = f"({place} * {self.m} + {shift} + tl.arange(0, {self.m}))[:, None]"
+        cols = f"({key.text} + tl.arange(0, {self.n}))[None, :]"
+        window = self.argument("window", self.pick(self.m, self.m + self.n - 1, self.m + self.n, 4 * self.m))
+        bounds = [
+            f"{rows} >= {cols}",
+            f"{cols} < {keys}",
+            f"{rows} - {cols} < {window}",
+            f"{cols}.to(tl.int64) < {keys}",
+        ]
+        visible = " & ".join(f"({bound})" for bound in self.rng.sample(bounds, self.pick(1, 1, 2, 3)))
+        return self.pick(
+            f"tl.where({visible}, {scores}, -float('inf'))",
+            f"tl.where({visible}, {scores}, -float('inf'))",
+            f"tl.where(~({visible}), -float('inf'), {scores})",
+            f"{scores} + tl.where({visible}, 0, -float('inf'))",
+        )
+
     def write(self):
-        dtype, self.wide, self.grid = self.pick(F16, BF16), F32, (self.pick(1, 2, 3),)
+        dtype, self.wide = self.pick(F16, BF16), F32
         self.num_warps, self.m = self.pick((8, 128), (8, 128), (4, 64), (4, 128), (4, 32))
         self.n, self.k = (self.extent(self.pick(32, 64, 64, 128)) for _ in range(2))
         power, scale = self.pick(("tl.exp2", 1.0), ("tl.exp2", 1.0), ("tl.exp2", -1.0), ("tl.exp", 256.0))
-        self.identify_program()
-        m, row, head = self.cut(self.m, *self.grid), Origin(f"me * {self.m}", self.me.most * self.m), Origin("0", 0)
+        place = self.lay_out(self.pick(1, 2, 3), self.pick(1, 1, 2, 3))
+        programs = self.me.most + 1
+        m, row, head = self.cut(self.m, programs), Origin(f"me * {self.m}", self.me.most * self.m), Origin("0", 0)
         q = self.let("x", self.tile_of("In", dtype, (m, self.k), (row, head), (self.m, self.k), 1).load())
         q = self.let("x", f"tl.where(tl.arange(0, {self.k})[None, :] % {self.k // 3 + 1} == 1, {q}, 0)")
         top, total = (self.let("row", f"tl.full(({self.m},), {start}, tl.float32)") for start in (-3 * abs(scale), 0))
         acc = self.let("acc", f"tl.zeros(({self.m}, {self.k}), tl.float32)")
         for _ in range(self.pick(1, 1, 2)):
-            loop, key, keys = self.steps(self.n, self.pick(1, 2, 3, 4))
+            loop, key, keys = self.steps(self.n, self.pick(1, 2, 3, 4), self.pick(place, None))
             with loop:
                 k = self.let("x", self.tile_of("In", dtype, (self.k, keys), (head, key), (self.k, self.n), 1).load())
                 scores = self.let("x", f"tl.dot({q}, {k}) * {self.argument('scale', scale)}")
-                if self.chance(0.4):
-                    rows, cols = f"tl.arange(0, {self.m})[:, None]", f"tl.arange(0, {self.n})[None, :]"
-                    visible = self.pick(f"{row.text} + {rows} >= {key.text} + {cols}", f"{key.text} + {cols} < {keys}")
-                    scores = self.let("x", f"tl.where({visible}, {scores}, -float('inf'))")
+                if self.chance(0.6):
+                    scores = self.let("x", self.masked(scores, place, key, keys))
                 new_top = self.let("x", f"tl.maximum({top}, tl.max({scores}, 1))")
                 p = self.let("x", f"{power}({scores} - {new_top}[:, None])")
                 shrink = self.let("x", f"{power}({top} - {new_top})")
@@ -106,7 +153,7 @@ class Attention(Product):
                 self.here.add(
                     f"{acc} = tl.dot({p}.to({dtype.text}), {v}, {acc} * {shrink}[:, None])", f"{top} = {new_top}"
                 )
-        out = self.array("Out", self.grid[0] * self.m, F32, 0, 0)
+        out = self.array("Out", programs * self.m, F32, 0, 0)
         self.here.add(f"tl.store({out} + {row.text} + tl.arange(0, {self.m}), {total} + {top})")
         self.tile_of("Out", self.pick(dtype, F32), (m, self.k), (row, head), (self.m, self.k)).store(acc)
         return self.finish(num_stages=self.pick(1, 2, 3, 3))
