@@ -67,7 +67,9 @@ Regs programAt(Emitter& e, const Op& op) {
   for (const Op* around = op.parent(); around; around = around->parent()) {
     if (around->is(Opcode::For)) outermost = around;
   }
-  if (!outermost) return {};
+  // Only a deal of uneven programs divides by the number of blocks.
+  const auto divides = [](const Op* user) { return user->is(Opcode::Div); };
+  if (!outermost || std::ranges::any_of(outermost->operand(arg::step)->users(), divides)) return {};
   Regs ids;
   Reg rest = e.scalar(outermost->region().argument(0));
   for (int axis = 0; axis < 3; ++axis) {

@@ -161,8 +161,9 @@ def test_the_queries_get_a_second_slot_where_there_is_room(size, slots):
     assert fewest == slots
 
 
-def test_causal_attention_starts_its_longest_programs_first():
-    assert "the longest programs start first" in notes(attention(causal=True))
+def test_causal_attention_is_persistent_with_a_deal_of_long_and_short_programs():
+    dealt = "each block takes long and short programs alike: they grow along axis 0"
+    assert {"persistent", dealt} <= set(notes(attention(causal=True)))
 
 
 def test_a_grid_that_cannot_be_persistent_keeps_its_producer():

@@ -1,13 +1,17 @@
 // Chooses which block runs which program, in a kernel with dots, whose loads a producer runs ahead.
 //
-// Where all programs take equally long, the kernel becomes persistent: each block loops over its share, so that one
-// program's loads overlap the end of the one before. Where a loop grows with the program's first id, as causal
-// attention's does, the hardware deals the programs out, and the longest go first.
+// Where it is known how long each program takes, the kernel becomes persistent: each block loops over its share, so
+// that one program's loads overlap the end of the one before. Programs of one length keep their order, and those that
+// grow or shrink along the grid, as causal attention's do, are dealt out as deal.h says. Where lengths are loaded, or
+// uneven programs may return early, the hardware deals them out, and those that are likely to be longest go first.
+#include "schedule/grid/order_programs.h"
+
 #include <algorithm>
 
 #include "analysis/dead_code.h"
 #include "ir/inline_ptx.h"
 #include "schedule/common/queries.h"
+#include "schedule/grid/deal.h"
 #include "schedule/guards/launch_terms.h"
 #include "schedule/order/run_ahead.h"
 #include "schedule/order/waits.h"
@@ -19,42 +23,29 @@ namespace {
 constexpr int kSortedTogether = 8;  // values of the second id: few, so that what their programs share stays in L2
 constexpr int64_t kMostBlocks = 1 << 16;
 
+// Pairs are equally long only where the slope is steady, so otherwise more is left to sorting.
+constexpr SortedEnd kSteadyEnd{2, 4}, kLevellingEnd{6, 8};
+
 using Ids = std::array<Value*, 3>;
 
-class Arithmetic {
- public:
-  explicit Arithmetic(Builder builder) : builder(std::move(builder)) {}
+// Of the user's grid, or of the blocks that are launched.
+Count special(Builder& b, Opcode opcode, int axis, bool ofBlocks) {
+  Attrs attrs{{attr::axis, axis}};
+  if (ofBlocks) attrs.emplace_back(attr::ofBlocks, 1);
+  return {b, b.cast(b.value(opcode, {}, {DType::I32}, attrs), DType::U32)};
+}
+Count extentOf(Builder& b, int axis) { return special(b, Opcode::NumPrograms, axis, false); }
+Count blockId(Builder& b, int axis) { return special(b, Opcode::ProgramId, axis, true); }
 
-  Value* number(int value) { return builder.integer(DType::U32, value); }
-  Value* apply(Opcode opcode, Value* a, Value* b) { return builder.binary(opcode, a, b); }
-
-  // Of the user's grid, or of the blocks that are launched.
-  Value* special(Opcode opcode, int axis, bool ofBlocks) {
-    Attrs attrs{{attr::axis, axis}};
-    if (ofBlocks) attrs.emplace_back(attr::ofBlocks, 1);
-    return builder.cast(builder.value(opcode, {}, {DType::I32}, attrs), DType::U32);
+void replaceIds(Builder& b, const std::vector<Op*>& ops, Ids ids) {
+  for (Value*& id : ids) id = b.cast(id, DType::I32);
+  for (Op* op : ops) {
+    if (op->is(Opcode::ProgramId)) op->result()->replaceWith(ids[op->get(attr::axis)]);
   }
-  Value* extent(int axis) { return special(Opcode::NumPrograms, axis, false); }
-
-  void replace(const std::vector<Op*>& ops, Ids ids) {
-    for (Value*& id : ids) id = builder.cast(id, DType::I32);
-    for (Op* op : ops) {
-      if (op->is(Opcode::ProgramId)) op->result()->replaceWith(ids[op->get(attr::axis)]);
-    }
-  }
-
-  Builder builder;
-};
-
-bool dependsOn(Value* value, const std::function<bool(const Op*)>& isSource) {
-  return std::ranges::any_of(dependenciesOf({value}), isSource);
 }
 
-// A `while` may be waiting for an earlier program. A printed line, and inline PTX, take the block for the program.
-bool countsOnItsBlock(const Op* op) {
-  return op->is(Opcode::While) || op->is(Opcode::Print) || seesGrid(*op) ||
-         (ordersMemory(*op) && op->hasAny(Reads) && loopAround(*op) && op->result()->isUsed());
-}
+// A poll may be waiting for an earlier program. A printed line, and inline PTX, take the block for the program.
+bool countsOnItsBlock(const Op* op) { return mayPoll(*op) || op->is(Opcode::Print) || seesGrid(*op); }
 
 // Only the first signal of a block counts, so it waits for the last of its programs.
 void signalInLastProgram(const std::vector<Op*>& ops, const Op& programs) {
@@ -68,9 +59,7 @@ void signalInLastProgram(const std::vector<Op*>& ops, const Op& programs) {
   }
 }
 
-void guardGrid(const Function& function, LaunchPlan& plan, int axes) {
-  const Ranges ranges(function);
-  LaunchTerms terms(ranges, plan);
+void guardGrid(LaunchTerms& terms, int axes) {
   LaunchTerms::Index count = terms.add({Term::Kind::NumPrograms, 0});
   for (const int axis : {1, 2}) {
     const LaunchTerms::Index extent = terms.add({Term::Kind::NumPrograms, axis});
@@ -81,79 +70,160 @@ void guardGrid(const Function& function, LaunchPlan& plan, int axes) {
   terms.guard(terms.combine(Term::Kind::Add, count, terms.number(kMostBlocks, 32), 32));
 }
 
-// A guard holds the grid to 1 along the later axes that the kernel does not ask about, which saves divisions.
-void makePersistent(Function& function, int axes) {
-  const std::vector<Op*> everything = function.walk(), top = function.body().ops();
-  Arithmetic outside(Builder::before(function.body().yield()));
-  outside.builder.loc = function.loc;
-  Ids extents{};
-  Value* count = extents[0] = outside.extent(0);
-  for (int axis = 1; axis < axes; ++axis)
-    count = outside.apply(Opcode::Mul, count, extents[axis] = outside.extent(axis));
-  Op& loop = outside.builder.op(
-      Opcode::For, {outside.special(Opcode::ProgramId, 0, true), count, outside.special(Opcode::NumPrograms, 0, true)});
-  Block& body = loop.addRegion({count->type});
-
-  Arithmetic inside(Builder::atEnd(body, function.loc));
-  Ids ids{body.argument(0), inside.number(0), inside.number(0)};
-  for (int axis = 1; axis < axes; ++axis) {
-    ids[axis] = inside.apply(Opcode::Div, ids[axis - 1], extents[axis - 1]);
-    ids[axis - 1] = inside.apply(Opcode::Sub, ids[axis - 1], inside.apply(Opcode::Mul, ids[axis], extents[axis - 1]));
+// That the coordinate cuts its axis into whole parts.
+void guardParts(LaunchTerms& terms, const Coordinate& coordinate) {
+  LaunchTerms::Index rest = terms.add({Term::Kind::NumPrograms, coordinate.axis});
+  for (const std::optional<Size>& part : {coordinate.divisor, coordinate.modulus}) {
+    if (!part) continue;
+    const LaunchTerms::Index size = part->value ? terms.termOf(part->value) : terms.number(part->constant, 64);
+    const LaunchTerms::Index one = terms.number(1, 64);
+    TEGULA_CHECK(terms.guard(terms.combine(Term::Kind::Sub, size, one, 64)));
+    const LaunchTerms::Index divisor = terms.combine(Term::Kind::Max, size, one, 64);
+    const LaunchTerms::Index excess = terms.combine(Term::Kind::Rem, rest, divisor, 64);
+    terms.guard(terms.combine(Term::Kind::Sub, terms.number(0, 64), excess, 64));
+    rest = terms.combine(Term::Kind::Div, rest, divisor, 64);
   }
-  inside.replace(everything, ids);
+}
+
+// Computes here a value that the launch knows.
+Value* copyOf(Builder& b, Value* value, ValueMap& copies) {
+  if (value->def() && !copies.has(value)) {
+    for (Value* operand : value->def()->operands()) copyOf(b, operand, copies);
+    b.clone(*value->def(), copies);
+  }
+  return copies(value);
+}
+
+// Takes the lowest digit off `number`. The last digit is all that is left, which saves a division.
+Count takeDigit(Count& number, Count radix, bool isLast) {
+  if (isLast) return number;
+  const Count whole = number;
+  number.value = (whole / radix).value;
+  return whole - number * radix;
+}
+
+Ids idsInOrder(Count turn, int axes) {
+  Value* zero = turn.number(0).value;
+  Ids ids{zero, zero, zero};
+  for (int axis = 0; axis < axes; ++axis)
+    ids[axis] = takeDigit(turn, extentOf(turn.builder, axis), axis + 1 == axes).value;
+  return ids;
+}
+
+// The rank gives the slope's coordinate, and the group all the rest of the ids, in the grid's order.
+Ids idsAsDealt(Count turn, Count programs, Count blocks, int axes, const Slope& slope) {
+  Builder& b = turn.builder;
+  const auto& [uneven, divisor, modulus] = slope.along;
+  ValueMap copies;
+  const auto copied = [&](const Size& size) {
+    return size.value ? Count{b, b.cast(copyOf(b, size.value, copies), DType::U32)} : turn.number(size.constant);
+  };
+  const Count one = turn.number(1), below = divisor ? copied(*divisor) : one;
+  const Count upper = divisor ? extentOf(b, uneven) / below : extentOf(b, uneven);
+  const Count ranks = modulus ? copied(*modulus) : upper;
+  auto [group, rank] = placeOfTurn(turn, programs, blocks, ranks, slope.levelsOff ? kLevellingEnd : kSteadyEnd);
+
+  int digits = axes - 1 + (divisor ? 1 : 0) + (modulus ? 1 : 0);
+  const auto next = [&, &rest = group](Count radix) { return takeDigit(rest, radix, --digits == 0); };
+  Value* zero = turn.number(0).value;
+  Ids ids{zero, zero, zero};
+  for (int axis = 0; axis < axes; ++axis) {
+    if (axis != uneven) {
+      ids[axis] = next(extentOf(b, axis)).value;
+      continue;
+    }
+    const Count low = divisor ? next(below) : Count{b, zero}, own = slope.rises ? ranks - one - rank : rank;
+    const Count high = modulus ? next(upper / ranks) * ranks + own : own;
+    ids[axis] = (divisor ? high * below + low : high).value;
+  }
+  return ids;
+}
+
+// The loop's index is the turn, which is all that the ids depend on: pair-blocks works out a neighbour's from it.
+void makePersistent(Function& function, const ProgramOrder& order) {
+  const std::vector<Op*> everything = function.walk(), top = function.body().ops();
+  Builder outside = Builder::before(function.body().yield());
+  outside.loc = function.loc;
+  Count programs = extentOf(outside, 0);
+  for (int axis = 1; axis < order.axes; ++axis) programs.value = (programs * extentOf(outside, axis)).value;
+  Op& loop = outside.op(
+      Opcode::For, {blockId(outside, 0).value, programs.value, special(outside, Opcode::NumPrograms, 0, true).value});
+  Block& body = loop.addRegion({programs.value->type});
+
+  Builder inside = Builder::atEnd(body, function.loc);
+  const Count turn{inside, body.argument(0)}, blocks{inside, loop.operand(arg::step)};
+  replaceIds(inside, everything,
+             order.slope ? idsAsDealt(turn, {inside, programs.value}, blocks, order.axes, *order.slope)
+                         : idsInOrder(turn, order.axes));
   for (Op* op : top) op->moveTo(body);
   Builder::atEnd(function.body(), function.loc).op(Opcode::Yield, {});
   signalInLastProgram(everything, loop);
 }
 
-// Within a band of rows of the grid, goes down the columns from the last.
-void startLongestFirst(Function& function) {
+// The hardware starts blocks in the grid's order. Along a later axis they are sorted already, if perhaps the wrong way
+// round. Along the first, this goes down the columns of a band of rows.
+void startLongestFirst(Function& function, const Slope& slope) {
   const std::vector<Op*> everything = function.walk();
-  Arithmetic a(Builder::atStart(function.body(), function.loc));
-  Value *columns = a.extent(0), *row = a.special(Opcode::ProgramId, 1, true);
-  Value* rowInBand = a.apply(Opcode::Rem, row, a.number(kSortedTogether));
-  Value* firstRow = a.apply(Opcode::Sub, row, rowInBand);
-  Value* height = a.apply(Opcode::Min, a.apply(Opcode::Sub, a.extent(1), firstRow), a.number(kSortedTogether));
-  Value* inBand = a.apply(Opcode::Add, a.apply(Opcode::Mul, rowInBand, columns), a.special(Opcode::ProgramId, 0, true));
-  Value* lastColumn = a.apply(Opcode::Sub, columns, a.number(1));
-  a.replace(everything, {a.apply(Opcode::Sub, lastColumn, a.apply(Opcode::Div, inBand, height)),
-                         a.apply(Opcode::Add, firstRow, a.apply(Opcode::Rem, inBand, height)),
-                         a.special(Opcode::ProgramId, 2, true)});
+  Builder b = Builder::atStart(function.body(), function.loc);
+  std::array<Count, 3> ids{blockId(b, 0), blockId(b, 1), blockId(b, 2)};
+  const int axis = slope.along.axis;
+  if (axis == 0) {
+    const Count band = ids[1].number(kSortedTogether), rowInBand = ids[1] % band, firstRow = ids[1] - rowInBand;
+    const Count height = (extentOf(b, 1) - firstRow).apply(Opcode::Min, band);
+    const Count inBand = rowInBand * extentOf(b, 0) + ids[0];
+    ids[0].value = (inBand / height).value;
+    ids[1].value = (firstRow + inBand % height).value;
+  }
+  const Count one = ids[0].number(1);
+  if (slope.rises) ids[axis].value = (extentOf(b, axis) - one - ids[axis]).value;
+  replaceIds(b, everything, {ids[0].value, ids[1].value, ids[2].value});
 }
 
 }  // namespace
 
-void orderPrograms(Function& function, Schedule& schedule) {
+ProgramOrder chooseProgramOrder(const Function& function) {
+  using enum ProgramOrder::Kind;
   const std::vector<Op*> ops = function.walk();
-  const bool hasDots = std::ranges::any_of(ops, [](const Op* op) { return isDot(*op); });
-  if (!hasProducer(function) || !hasDots) return;
-  if (const auto obstacle = std::ranges::find_if(ops, countsOnItsBlock); obstacle != ops.end()) {
-    return schedule.note(**obstacle, "programs stay in the grid's order: this may depend on it");
-  }
+  if (!hasProducer(function) || std::ranges::none_of(ops, [](const Op* op) { return isDot(*op); })) return {};
+  if (const auto obstacle = std::ranges::find_if(ops, countsOnItsBlock); obstacle != ops.end())
+    return {.obstacle = *obstacle};
 
-  const auto varies = [](const Op* op) { return op->is(Opcode::ProgramId) || op->hasAny(Reads); };
-  const auto isFirstId = [](const Op* op) { return op->is(Opcode::ProgramId) && op->get(attr::axis) == 0; };
-  const Op *uneven = nullptr, *growing = nullptr;
-  for (Op* loop : ops) {
-    if (!loop->is(Opcode::For)) continue;
-    if (dependsOn(loop->operand(arg::start), varies) || dependsOn(loop->operand(arg::stop), varies)) uneven = loop;
-    if (dependsOn(loop->operand(arg::stop), isFirstId) && !dependsOn(loop->operand(arg::start), varies)) growing = loop;
-  }
-  if (uneven) schedule.note(*uneven, "not persistent: the loop's length differs between programs");
-  if (uneven && !growing) return;
-
+  const auto [uneven, slope, isPredictable] = findProgramLengths(function);
+  if (uneven && !isPredictable) return {.kind = slope ? LongestFirst : AsGiven, .slope = slope, .uneven = uneven};
   int axes = 1;
   for (const Op* op : ops) axes = std::max(axes, op->is(Opcode::ProgramId) ? int(op->get(attr::axis)) + 1 : 0);
-  guardGrid(function, schedule.launch, growing ? 3 : axes);
-  if (growing) {
-    schedule.note(*growing, "the longest programs start first");
-    startLongestFirst(function);
+  return {.kind = Persistent, .axes = axes, .slope = slope, .uneven = uneven};
+}
+
+void applyProgramOrder(Function& function, const ProgramOrder& order, LaunchPlan& plan) {
+  if (order.kind == ProgramOrder::Kind::AsGiven) return;
+  const Ranges ranges(function);
+  LaunchTerms terms(ranges, plan);
+  guardGrid(terms, order.axes);
+  if (order.kind == ProgramOrder::Kind::LongestFirst) {
+    startLongestFirst(function, *order.slope);
   } else {
-    schedule.note(function.body().yield(), "persistent");
-    makePersistent(function, axes);
-    schedule.launch.residentBlocks = 1;
+    if (order.slope) guardParts(terms, order.slope->along);
+    makePersistent(function, order);
+    plan.residentBlocks = 1;
   }
   removeDeadCode(function);
+}
+
+void orderPrograms(Function& function, Schedule& schedule) {
+  const ProgramOrder order = chooseProgramOrder(function);
+  if (order.obstacle) schedule.note(*order.obstacle, "programs stay in the grid's order: this may depend on it");
+  if (order.kind == ProgramOrder::Kind::Persistent) {
+    if (order.slope) {
+      schedule.note(*order.uneven, format("each block takes long and short programs alike: they $0 along axis $1",
+                                          order.slope->rises ? "grow" : "shrink", order.slope->along.axis));
+    }
+    schedule.note(function.body().yield(), "persistent");
+  } else if (order.uneven) {
+    schedule.note(*order.uneven, "not persistent: the loop's length differs between programs");
+    if (order.slope) schedule.note(*order.uneven, "the longest programs start first");
+  }
+  applyProgramOrder(function, order, schedule.launch);
 }
 
 }  // namespace tegula

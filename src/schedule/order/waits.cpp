@@ -12,12 +12,6 @@ namespace {
 
 bool isOpaque(const Op& op) { return op.is(Opcode::Asm) && !isRemovable(op); }
 
-// Whether the op, in a loop, may be reading again and again what another program is to write.
-bool mayPoll(const Op& op) {
-  const bool reads = (op.hasAny(Reads) && !op.hasAny(Scheduled) && !isRemovable(op)) || isOpaque(op);
-  return reads && loopAround(op) && std::ranges::any_of(op.results(), &Value::isUsed);
-}
-
 // It swaps something in, and the same program later writes to the same place.
 bool takesLock(const Op& poll) {
   const bool swaps = poll.is(Opcode::AtomicCas)
@@ -43,6 +37,11 @@ bool canAnswer(const Op& write, const Op& poll, const PointerRoots& roots) {
 }
 
 }  // namespace
+
+bool mayPoll(const Op& op) {
+  const bool reads = (op.hasAny(Reads) && !op.hasAny(Scheduled) && !isRemovable(op)) || isOpaque(op);
+  return reads && loopAround(op) && std::ranges::any_of(op.results(), &Value::isUsed);
+}
 
 bool ordersMemory(const Op& op) {
   if (op.is(Opcode::Load)) return !isRemovable(op);

@@ -6,6 +6,9 @@
 
 namespace tegula {
 
+// Whether the op, in a loop, may be reading again and again what another program is to write.
+bool mayPoll(const Op& op);
+
 // Whether no access may move across it. A program may be waiting there, or signalling.
 bool ordersMemory(const Op& op);
 
