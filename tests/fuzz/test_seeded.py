@@ -30,6 +30,7 @@ REACHED_BY = {
     "repeats": "halve-exponents",
 }
 REQUIRED = (
+    "expand-descriptors expand-scaled-dots "
     "split-gathers pad-extents read-once stage-operands specialize-warps stage-stores assign-layouts place-moves "
     "choose-widths place-dot-waits allocate-shared insert-barriers divide-registers inline-libdevice"
 )

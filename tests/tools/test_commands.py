@@ -148,7 +148,7 @@ def test_run_finds_a_program_on_the_path():
 def test_opt_runs_the_named_passes_and_no_others():
     assert "add" in tegula_command("opt", "-p", "merge-common", stdin=IR)
     assert "store %out, %x\n" in tegula_command("opt", "-p", "simplify", stdin=IR)
-    assert "there is no pass 'simplfy'\nhelp: the passes are simplify" in tegula_command(
+    assert "there is no pass 'simplfy'\nhelp: the passes are expand-descriptors" in tegula_command(
         "opt", "-p", "simplfy", stdin=IR, status=1
     )
     assert "<stdin>:4:" in tegula_command("opt", stdin=IR.replace("store %out, %y", "store %y, %out"), status=1)
