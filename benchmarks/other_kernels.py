@@ -137,6 +137,39 @@ def grouped_matmul(
 
 
 @triton.jit
+def grouped_descriptor_matmul(
+    pointer_table, size_table, stride_table, num_groups,
+    BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
+):  # fmt: skip
+    """The same through descriptors, which each program makes for each group in which it has a tile.
+
+    Row g of `stride_table` holds the strides of the rows of A, B and C. Nothing is known of the sizes.
+    """
+    tile = tl.program_id(0)
+    tiles_before = 0
+    for g in range(num_groups):
+        M, N, K = tl.load(size_table + 3 * g), tl.load(size_table + 3 * g + 1), tl.load(size_table + 3 * g + 2)
+        grid_n = tl.cdiv(N, BLOCK_N)
+        tiles_after = tiles_before + tl.cdiv(M, BLOCK_M) * grid_n
+        if tile < tiles_after:
+            a_ptr = tl.load(pointer_table + 3 * g).to(tl.pointer_type(tl.float16))
+            b_ptr = tl.load(pointer_table + 3 * g + 1).to(tl.pointer_type(tl.float16))
+            c_ptr = tl.load(pointer_table + 3 * g + 2).to(tl.pointer_type(tl.float16))
+            a = tl.make_tensor_descriptor(a_ptr, [M, K], [tl.load(stride_table + 3 * g), 1], [BLOCK_M, BLOCK_K])
+            b = tl.make_tensor_descriptor(b_ptr, [K, N], [tl.load(stride_table + 3 * g + 1), 1], [BLOCK_K, BLOCK_N])
+            c = tl.make_tensor_descriptor(c_ptr, [M, N], [tl.load(stride_table + 3 * g + 2), 1], [BLOCK_M, BLOCK_N])
+            while tile < tiles_after:
+                m = (tile - tiles_before) // grid_n * BLOCK_M
+                n = (tile - tiles_before) % grid_n * BLOCK_N
+                acc = tl.zeros((BLOCK_M, BLOCK_N), dtype=tl.float32)
+                for k in range(tl.cdiv(K, BLOCK_K)):
+                    acc += tl.dot(a.load([m, k * BLOCK_K]), b.load([k * BLOCK_K, n]))
+                c.store([m, n], acc.to(tl.float16))
+                tile += tl.num_programs(0)
+        tiles_before = tiles_after
+
+
+@triton.jit
 def int4_matmul(
     x_ptr, packed_ptr, scales_ptr, zeros_ptr, y_ptr, M, N, K, stride_xm, stride_wk, stride_sg, stride_zg, stride_ym,
     GROUP_SIZE: tl.constexpr, BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,

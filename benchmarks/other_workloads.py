@@ -18,6 +18,10 @@ from workloads import BF16, FP16, Config, Workload, random, tiles
 PRODUCT = tiles("BLOCK_M BLOCK_N BLOCK_K", (128, 256, 64, 8, 3), (128, 128, 64, 4, 4))
 INT4_PREFILL = tiles("BLOCK_M BLOCK_N BLOCK_K", (256, 128, 64, 8, 3), (128, 128, 64, 4, 3))
 INT4_DECODE = tiles("BLOCK_M BLOCK_N BLOCK_K", (16, 64, 128, 4, 4), (16, 32, 128, 4, 3))
+GROUP_HEIGHTS = [1024, 517, 2048, 96, 1500, 768, 1, 2238]
+GROUP_SHAPES = list(
+    zip(GROUP_HEIGHTS, [2048, 4096, 1536, 1000] * 2, [2048, 1024, 2048, 4096, 3000, 512, 2048, 2560], strict=True)
+)
 ATTENTION = tiles("BLOCK_M BLOCK_N", (128, 128, 8, 3), (64, 64, 4, 3))
 
 
@@ -44,20 +48,27 @@ def batched_linear_gelu(batch: int, m: int, n: int, k: int) -> Workload:
     )
 
 
-def grouped_matmul(heights: list[int], n: int, k: int) -> Workload:
-    out = random(sum(heights), n, dtype=FP16)
-    groups = [(random(len(c), k, dtype=FP16), random(k, n, dtype=FP16), c) for c in out.split(heights)]
+def grouped_matmul(shapes: list[tuple[int, int, int]], by_descriptors: bool = False) -> Workload:
+    out = random(sum(m * n for m, n, _ in shapes), dtype=FP16)
+    parts = zip(shapes, out.split([m * n for m, n, _ in shapes]), strict=True)
+    groups = [(random(m, k, dtype=FP16), random(k, n, dtype=FP16), c.view(m, n)) for (m, n, k), c in parts]
     pointers = torch.tensor([[t.data_ptr() for t in group] for group in groups], device="cuda", dtype=torch.int64)
-    sizes = torch.tensor([[m, n, k] for m in heights], device="cuda", dtype=torch.int32)
+    tables = [pointers, torch.tensor(shapes, device="cuda", dtype=torch.int32)]
+    if by_descriptors:
+        triton.set_allocator(lambda size, _align, _stream: torch.empty(size, device="cuda", dtype=torch.int8))
+        tables.append(
+            torch.tensor([[t.stride(0) for t in group] for group in groups], device="cuda", dtype=torch.int32)
+        )
+    kernel = kernels.grouped_descriptor_matmul if by_descriptors else kernels.grouped_matmul
     processors = torch.cuda.get_device_properties(0).multi_processor_count
     return Workload(
-        lambda **c: kernels.grouped_matmul[(processors,)](pointers, sizes, len(groups), **c),
+        lambda **c: kernel[(processors,)](*tables, len(groups), **c),
         PRODUCT,
         out,
-        torch.cat([a.float() @ b.float() for a, b, _ in groups]),
+        torch.cat([(a.float() @ b.float()).flatten() for a, b, _ in groups]),
         5e-3,
         lambda: [torch.mm(a, b, out=c) for a, b, c in groups],
-        flops=2 * sum(heights) * n * k,
+        flops=2 * sum(m * n * k for m, n, k in shapes),
     )
 
 
@@ -172,7 +183,8 @@ ROWS: dict[str, Callable[[], Workload]] = {
     "other/classic-ragged": partial(matmul, kernels.classic_matmul, 4100, 3920, 4000, FP16),
     "other/block-pointers": partial(matmul, kernels.block_pointer_matmul, 4096, 4096, 4096, BF16),
     "other/batched-bias-gelu": partial(batched_linear_gelu, 16, 1024, 2048, 1024),
-    "other/grouped": partial(grouped_matmul, [1024, 517, 2048, 96, 1500, 768, 1, 2238], 2048, 2048),
+    "other/grouped": partial(grouped_matmul, [(m, 2048, 2048) for m in GROUP_HEIGHTS]),
+    "other/grouped-descriptors": partial(grouped_matmul, GROUP_SHAPES, by_descriptors=True),
     "other/int4-2048": partial(int4_matmul, 2048, 4096, 4096, INT4_PREFILL),
     "other/int4-16": partial(int4_matmul, 16, 8192, 8192, INT4_DECODE),
     "other/attn-gqa-ragged": partial(grouped_query_attention, 2, 32, 8, 3001, 128),

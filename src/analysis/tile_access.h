@@ -13,7 +13,7 @@ struct TileAccess {
     Polynomials firsts, limits;
   };
 
-  Value* base = nullptr;  // a pointer parameter
+  Value* base = nullptr;  // as a Form's
   Polynomial offset;
   std::vector<Axis> axes;  // those of extent 1 are empty
   Values conditions;       // masks of one element; unless all are true, nothing is accessed

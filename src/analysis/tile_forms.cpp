@@ -71,6 +71,7 @@ Form Forms::of(Value* value) {
 }
 
 Form Forms::opaque(Value* value) {
+  if (bases_ == Bases::Any && value->type.isPointer && value->type.size() == 1) return {.base = value};
   if (!isUniformInteger(value->type)) throw obstacleAt(*value);
   return isMask(value->type) ? Form{.conditions = {value}} : Form{atoms.scalar(value)};
 }
@@ -143,8 +144,8 @@ Form Forms::derive(Value* value) {
 
 Form Forms::ofArithmetic(const Op& op) {
   // No launch could tell whether such a scalar wraps. As an atom, it is whatever the kernel computes.
-  if (isUniformInteger(op.type()) && bitWidth(op.type().dtype) < 64 && followsLoad(op.result()))
-    return opaque(op.result());
+  const bool isNarrowScalar = isUniformInteger(op.type()) && bitWidth(op.type().dtype) < 64;
+  if (isNarrowScalar && (scalars_ == Scalars::Whole || followsLoad(op.result()))) return opaque(op.result());
   const Form a = of(op.operand(0));
   if (op.is(Opcode::Shl)) {
     const std::optional<uint64_t> count = constantBits(op.operand(1));
@@ -172,10 +173,11 @@ Form Forms::ofCast(const Op& op) {
 }
 
 Form Forms::ofHint(const Op& op) {
+  if (bases_ == Bases::Any && op.type().isPointer && op.type().size() == 1) return opaque(op.result());
   const Form form = of(op.operand(0));
   if (!op.has(attr::multipleOf) || op.type().rank() > 1 || !form.provisos.empty()) return form;
   int64_t divisor = op.get(attr::multipleOf)[0];
-  if (form.base && form.base->block()->parent()) return form;
+  if (form.base && (form.base->def() || form.base->block()->parent())) return form;
   if (form.base) divisor = std::min<int64_t>(divisor & -divisor, op.function().divisorOf(form.base->index()));
   found_.promises.push_back({form.value - form.value.termsWith(atoms.isIndex()), divisor});
   return form;

@@ -27,7 +27,7 @@ struct Reliance {
 
 struct Form {
   Polynomial value;       // of an integer; or of a pointer, the bytes after `base`
-  Value* base = nullptr;  // a pointer parameter
+  Value* base = nullptr;  // a pointer with one element: see Forms::Bases
 
   // A mask is true where all of `bounds` are negative and all of `conditions`, which have one element, are true.
   Polynomials bounds;
@@ -54,6 +54,15 @@ struct Promise {
 
 class Forms {
  public:
+  // What a pointer's form may start from. Any is also one that is loaded, promised to be aligned, or else opaque.
+  enum class Bases { Parameters, Any };
+
+  // A narrow scalar that is kept whole is an atom, and so needs no Fit. But nothing is known of its parts.
+  enum class Scalars { Expanded, Whole };
+
+  explicit Forms(Bases bases = Bases::Parameters, Scalars scalars = Scalars::Expanded)
+      : bases_(bases), scalars_(scalars) {}
+
   // An integer with one element always has a form, if only as an atom. For others this may throw an Obstacle.
   Form of(Value* value);
 
@@ -86,6 +95,8 @@ class Forms {
   Polynomial rearrange(const Op& op, const Polynomial& polynomial);
   Polynomial reshape(const Shape& from, const Shape& to, Polynomial polynomial);
 
+  Bases bases_;
+  Scalars scalars_;
   Found found_;
   int depth_ = 0, visits_ = 0;
 };

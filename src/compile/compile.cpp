@@ -111,6 +111,7 @@ constexpr Pass kGpuPasses[] = {
     {"delay-stores",     onSchedule<delayStores>},
     {"guard-lines",      onSchedule<guardLines>,      Need::Guarded},
     {"pair-blocks",      onSchedule<pairBlocks>},
+    {"describe-maps",    onSchedule<describeMaps>,    Need::Required},  // once their boxes are final
     {"announce-loads",   onSchedule<announceLoads>},
     {"divide-registers", onSchedule<divideRegisters>, Need::Required},
     {"merge-bounds",     onFunction<mergeBounds>},

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "ptx/built_maps.h"
 #include "ptx/failure_record.h"
 #include "ptx/ops.h"
 #include "ptx/version.h"
@@ -111,6 +112,7 @@ void emitOp(Emitter& e, const Op& op) {
     case Opcode::Prefetch: return emitPrefetch(e, op);
     case Opcode::PrefetchTile: return emitPrefetchTile(e, op);
     case Opcode::CopyAsync: return emitCopyAsync(e, op);
+    case Opcode::BuildMap: return emitBuildMap(e, op);
     case Opcode::CopyIn: return emitCopyIn(e, op);
     case Opcode::CopyOut: return emitCopyOut(e, op);
     case Opcode::CopyOutWait: return e.ptx.effect("cp.async.bulk.wait_group$0 0;", op.has(attr::landed) ? "" : ".read");
@@ -133,7 +135,6 @@ void emitOp(Emitter& e, const Op& op) {
     case Opcode::Fence: return e.ptx.effect("fence.acq_rel.gpu;");
     case Opcode::Assume:
     case Opcode::Yield: return;
-    case Opcode::BuildMap:
     case Opcode::DescriptorLoad:
     case Opcode::DescriptorStore:
     case Opcode::DescriptorAtomic:
@@ -164,7 +165,7 @@ std::string emitPtx(const Function& function, const Target& target, const Launch
   ptx::Emitter emitter(function, target, plan);
   if (plan.sharedBytes > 0) emitter.declare(format(".extern .shared .align 1024 .b8 $0[];", ptx::kSharedSymbol));
   ptx::loadParameters(emitter, function);
-  emitter.emitBlock(function.body());
+  ptx::emitWithMaps(emitter, function.body());
   emitter.ptx.effect("ret;");
 
   const auto [body, files] = emitter.ptx.finish();

@@ -20,12 +20,15 @@ EmitOp emitAsm;                                                                 
 EmitOp emitRoles, emitRing, emitRingAcquire, emitRingPublish, emitRingWait, emitRingRelease, emitTurn;  // rings.cpp
 EmitOp emitCopyIn, emitCopyOut, emitPrefetchTile;  // tensor_copies.cpp
 EmitOp emitMark, emitGate;                         // gates.cpp
+EmitOp emitBuildMap;                               // built_maps.cpp
 
 std::string mapName(int64_t map);
 Reg mapAddress(Emitter& emitter, int64_t map);
 Reg isFirstWarp(Emitter& e);  // of the role
 // Of the slot that the producer is filling.
 Reg fullBarrier(Emitter& emitter, const Value* ring);
+// The producer waits until all that it has copied into the ring has arrived.
+void awaitFills(Emitter& emitter, const Value* ring);
 
 // Before the roles part: nothing is marked yet.
 void openGates(Emitter& emitter, const Op& roles);

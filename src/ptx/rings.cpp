@@ -4,6 +4,7 @@
 // `full`, which the producer and its copies complete, and `empty`, at which each consumer warp arrives.
 #include <algorithm>
 
+#include "ptx/built_maps.h"
 #include "ptx/ops.h"
 
 namespace tegula::ptx {
@@ -126,6 +127,16 @@ void meetOtherRole(Emitter& e, const Op& roles) {
   e.ptx.effect("barrier.sync $0, $1;", kGateBarrier, (roles.get(attr::warps)[0] + producingWarps(roles)) * kWarpSize);
 }
 
+// The slots from the cursor on were last filled in the lap before. A whole lap leaves the cursor in the other phase.
+void awaitFills(Emitter& e, const Value* barriers) {
+  const Ring ring(e, barriers);
+  for (int slot = 0; slot < barriers->type.slots; ++slot) {
+    ring.waitFor(ring.nextFull(), bitXor(e.ptx, ring.get(kPhase), word(1)));
+    ring.advance();
+  }
+  ring.set(kPhase, bitXor(e.ptx, ring.get(kPhase), word(1)));
+}
+
 void emitRing(Emitter& e, const Op& op) {
   e.bind(op.result(), {e.sharedAddress(op.get(attr::offset))});
   for (const Reg cursor : e.variables[op.result()] = e.ptx.fresh(Width::B32, kCursorCount))
@@ -189,7 +200,7 @@ void emitRoles(Emitter& e, const Op& op) {
   e.ptx.openScope();
   e.enterRole(0, consumers, kConsumersBarrier);
   if (!registers.empty()) e.ptx.effect("setmaxnreg.inc.sync.aligned.u32 $0;", registers[0]);
-  e.emitBlock(op.region(0));
+  emitWithMaps(e, op.region(0));
   e.ptx.effect("bra.uni $0;", end);
   e.ptx.closeScope();
 
@@ -199,7 +210,7 @@ void emitRoles(Emitter& e, const Op& op) {
   if (producingWarps(op) < op.get(attr::warps)[1])
     e.ptx.effect("$0bra.uni $1;", guard(compare(e.ptx, "ne", false, e.warpInBlock(), word(consumers))), end);
   e.enterRole(consumers, producingWarps(op), kProducerBarrier);
-  e.emitBlock(op.region(1));
+  emitWithMaps(e, op.region(1));
   if (op.has(attr::copied)) e.ptx.effect("cp.async.wait_all;");
   outliveArrivals(e, op);
   e.ptx.closeScope();

@@ -1,7 +1,10 @@
 // Copies by TMA, and element by element where the check of a window fails.
 #include <functional>
+#include <optional>
 
+#include "ir/windows.h"
 #include "layout/hardware.h"
+#include "ptx/built_maps.h"
 #include "ptx/conditional.h"
 #include "ptx/exchange.h"
 #include "ptx/ops.h"
@@ -21,6 +24,8 @@ Regs coordinatesOf(Emitter& e, const Op& op, const Shape& shape, uint32_t index,
     }
     coordinates.push_back(e.ptx.plain(coordinate));
   }
+  for (const Reg coordinate : builtMapOf(op) ? pointerCoordinates(e, op) : Regs{})
+    coordinates.push_back(e.ptx.plain(coordinate));
   return coordinates;
 }
 
@@ -32,8 +37,10 @@ uint32_t indexMaskOf(const Shape& box, const Shape& shape) {
 
 Shape boxOf(const Emitter& e, const Op& copy, const Shape& tile) {
   Shape box(tile.size(), 1);
+  const Op* built = builtMapOf(copy);
   for (size_t dimension = 0; const int64_t axis : copy.get(attr::axes)) {
-    if (axis >= 0) box[axis] = e.plan.maps[copy.get(attr::map)].box[dimension];
+    if (axis >= 0)
+      box[axis] = built ? built->get(attr::boxExtents)[dimension] : e.plan.maps[copy.get(attr::map)].box[dimension];
     ++dimension;
   }
   return box;
@@ -58,8 +65,7 @@ Reg isBlockOfPair(Emitter& e, int64_t rank) {
 
 // Whether TMA does what the pointers would.
 Reg isValid(const Emitter& e, const Op& copy) {
-  return copy.regions().empty() ? truth(true)
-                                : e.scalar(copy.operandsFrom(arg::coordinates)[copy.get(attr::axes).size()]);
+  return copy.regions().empty() ? truth(true) : e.scalar(validityOf(copy));
 }
 
 // Each of so many threads takes its share of the numbers below `count`.
@@ -114,18 +120,20 @@ class BoxSender {
 
   void sendByTma() const {
     const bool reduces = copy_.has(attr::kind);
+    std::optional<Reg> built;
     for (int64_t part = 0; part < std::ssize(starts_); ++part) {
       if (!sends(part)) continue;
       // An earlier store may have gone to the same place, so that must have landed, not just been read.
       if (part != 1) e_.ptx.effect(part == 0 ? "cp.async.bulk.wait_group 0;" : "cp.async.bulk.wait_group.read 1;");
       if (part != 1) e_.ptx.effect("bar.warp.sync -1;");
+      if (part == 0 && builtMapOf(copy_)) built = buildMapOnce(e_, copy_, staging_, truth(true));
       const Reg buffer = stage(part);
       e_.ptx.effect("fence.proxy.async.shared::cta;");
       const Regs coordinates = coordinatesOf(e_, copy_, type_.shape, starts_[part], layout_.warps);
       e_.ptx.effect("$0cp$1.async.bulk.tensor.$2d.global.shared::cta$3.bulk_group [$4, $5], $6;",
                     guard(bitAnd(e_.ptx, e_.elect(true), isOwner_)), reduces ? ".reduce" : "", coordinates.size(),
-                    reduces ? "." + copy_.get(attr::kind) : "", mapAddress(e_, copy_.get(attr::map)), coordinates,
-                    address(buffer));
+                    reduces ? "." + copy_.get(attr::kind) : "", built ? *built : mapAddress(e_, copy_.get(attr::map)),
+                    coordinates, address(buffer));
       e_.ptx.effect("cp.async.bulk.commit_group;");
     }
   }
@@ -193,6 +201,10 @@ void emitCopyIn(Emitter& e, const Op& op) {
     const Conditional ifInvalid(e.ptx, negate(e.ptx, isValid(e, op)));
     copyInByThreads(e, op, offsets, barrier);
   }
+  // The slot is the producer's by now, so a map can pass through it.
+  std::optional<Reg> built;
+  if (builtMapOf(op))
+    built = buildMapOnce(e, op, e.scalar(op.operand(arg::buffer)), bitAnd(e.ptx, isFirstWarp(e), isValid(e, op)));
   const Reg isElected = bitAnd(e.ptx, bitAnd(e.ptx, e.elect(), isFirstWarp(e)), isValid(e, op));
   const bool multicasts = op.has(attr::multicast);
   const std::string pattern = format(
@@ -203,7 +215,7 @@ void emitCopyIn(Emitter& e, const Op& op) {
     const Reg issues = multicasts ? bitAnd(e.ptx, isElected, isBlockOfPair(e, i++ % 2)) : isElected;
     e.ptx.effect(pattern, guard(issues), coordinates.size(),
                  address(e.scalar(op.operand(arg::buffer)).plus(xorOf(offsets, index))),
-                 mapAddress(e, op.get(attr::map)), coordinates, address(barrier));
+                 built ? *built : mapAddress(e, op.get(attr::map)), coordinates, address(barrier));
   }
 }
 

@@ -28,6 +28,7 @@ constexpr Feature kFeatures[] = {
     {83, ".b128"},         {83, "tensormap."},    {83, "fence.proxy.tensormap"},               {83, "\"used_bytes_mask"},
     {84, "ld.", ".sys", ".b128"},           {84, "st.", ".sys", ".b128"},             {84, "atom.", ".sys", ".b128"},
     {84, "mma.", ".e4m3"}, {84, "mma.", ".e5m2"}, {84, "wgmma.", ".s8.u8"},           {84, "wgmma.", ".u8.s8"},
+    {86, "tensormap.replace.", ".global_stride"},  // which earlier assemblers take, but in units of 16 bytes
 };
 // clang-format on
 

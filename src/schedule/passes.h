@@ -91,6 +91,7 @@ void delayStores(Function& function, Schedule& schedule);
 void guardLines(Function& function, Schedule& schedule);  // pair_blocks.cpp
 void pairBlocks(Function& function, Schedule& schedule);
 void announceLoads(Function& function, Schedule& schedule);
+void describeMaps(Function& function, Schedule& schedule);
 void divideRegisters(Function& function, Schedule& schedule);
 
 }  // namespace tegula

@@ -25,8 +25,9 @@ const Rule* findRule(Rules rules, std::string_view mnemonic) {
 const Rule* findRule(std::string_view mnemonic) {
   const std::optional<Type> lastType = typeNamed(mnemonic.substr(mnemonic.rfind('.') + 1));
   const Rules arithmetic = lastType && lastType->isFloat() ? floatRules() : integerRules();
-  for (const Rules rules : {arithmetic, moveRules(), memoryRules(), controlRules(), collectiveRules(), barrierRules(),
-                            mbarrierRules(), bulkCopyRules(), asyncCopyRules(), mmaRules(), wgmmaRules()}) {
+  for (const Rules rules :
+       {arithmetic, moveRules(), memoryRules(), controlRules(), collectiveRules(), tensorMapRules(), barrierRules(),
+        mbarrierRules(), bulkCopyRules(), asyncCopyRules(), mmaRules(), wgmmaRules()}) {
     if (const Rule* rule = findRule(rules, mnemonic)) return rule;
   }
   return nullptr;

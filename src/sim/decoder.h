@@ -120,6 +120,7 @@ Rules barrierRules();
 Rules mbarrierRules();
 Rules asyncCopyRules();
 Rules bulkCopyRules();
+Rules tensorMapRules();
 Rules mmaRules();
 Rules wgmmaRules();
 

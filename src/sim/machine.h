@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "sim/built_maps.h"
 #include "sim/decoder.h"
 #include "sim/global_memory.h"
 #include "sim/handovers.h"
@@ -47,6 +48,7 @@ struct Device {
   std::vector<std::vector<Row>> spareRegisters;
   std::vector<bool> loadedAddresses;  // for each register, once an access has left the arrays
   Handovers handovers;
+  BuiltMaps builtMaps;
 };
 
 // What ptxas gives each thread, as far as the entry says; otherwise 0.

@@ -1,9 +1,9 @@
-"""Loops of dots whose matrices are reached through tables of addresses."""
+"""Loops of dots whose matrices are reached through tables of addresses and sizes."""
 
 from dataclasses import replace
 
 from .overlaps import Overlaps
-from .source import I64
+from .source import I32, I64
 
 
 class Tables(Overlaps):
@@ -18,6 +18,8 @@ class Tables(Overlaps):
     def placed(self, matrix, array):
         """All views of an array take one way, since a GPU has the arguments elsewhere than the rest."""
         way = self.ways.setdefault(array, self.pick("argument", "host", "host", "host", "distance", "own"))
+        if self.chance(0.6):
+            matrix = replace(matrix, texts=self.loaded_sizes(matrix))
         if way == "argument":
             return matrix
         name, batch = matrix.pointer, matrix.batch or self.me
@@ -36,3 +38,18 @@ class Tables(Overlaps):
         pointer = f"({address}).to(tl.pointer_type({matrix.dtype.text}))"
         is_hinted = matrix.is_aligned and self.chance(0.7)
         return replace(matrix, loaded=f"tl.multiple_of({pointer}, 16)" if is_hinted else pointer)
+
+    def loaded_sizes(self, matrix):
+        """The extents and the pitch come from a table too, which is read at the top or else where they are used."""
+        table, is_early = (
+            self.launched("Sizes", f"new.of({[*matrix.extents, matrix.pitch]}, {I32.name})"),
+            self.chance(0.8),
+        )
+        texts = list(matrix.texts)
+        for index, size in enumerate([*matrix.extents, matrix.pitch]):
+            text, unit = f"tl.load({table} + {index})", max(16 // matrix.dtype.bytes, 1)
+            if size % unit == 0 and self.chance(0.6):
+                text = f"tl.multiple_of({text}, {unit})"
+            if self.chance(0.8):
+                texts[index] = self.let("size", text, self.scopes[0]) if is_early else text
+        return tuple(texts)

@@ -68,6 +68,7 @@ ROWS = {
         OTHER_PRODUCT,
     ),
     "grouped": (other.grouped_matmul, [tl.int64, I32, 8], OTHER_PRODUCT),
+    "grouped-descriptors": (other.grouped_descriptor_matmul, [tl.int64, I32, I32, 8], OTHER_PRODUCT),
     "int4": (
         other.int4_matmul,
         [F16, I32, F16, I32, F16, 2048, 4096, 4096, 4096, 4096, 4096, 512, 4096, 128],

@@ -569,3 +569,44 @@ def test_shared_memory_is_limited():
     run("", shared=227 * 1024)
     with pytest.raises(OutOfResources, match="shared memory"):
         run("", shared=227 * 1024 + 1)
+
+
+# One warp builds a map of the array's first 16 bytes at its byte 1024, copies by it, and builds it again.
+FIELDS = ["global_address.b64 [base], g", "box_dim.b32 [base], 0, 16", "global_dim.b32 [base], 0, 16"]
+FIELDS += ["element_stride.b32 [base], 0, 1"]
+FILL_IN = (
+    "ld.param.u64 g, [array]; add.u64 z, g, 1024; st.shared.v4.b32 [s], {0, 0, 0, 0}; bar.warp.sync -1;"
+    + "".join(f"@first tensormap.replace.tile.{field.replace('.b', '.shared::cta.b1024.b')};" for field in FIELDS)
+)
+PUBLISH = "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned [z], [base], 128;"
+ACQUIRE = "fence.proxy.tensormap::generic.acquire.gpu [z], 128;"
+SHRINK = "@first tensormap.replace.tile.global_dim.global.b1024.b32 [z], 0, 8;"
+RELEASE = "fence.proxy.tensormap::generic.release.gpu; bar.warp.sync -1;"
+LOAD_BY_MAP = """@first mbarrier.init.shared.b64 [base+2048], 1; bar.warp.sync -1;
+  @first mbarrier.arrive.expect_tx.shared.b64 _, [base+2048], 16;
+  @first cp.async.bulk.tensor.1d.shared::cluster.global.mbarrier::complete_tx::bytes
+    [base+1024], [z, {0}], [base+2048];"""
+AWAIT_LOAD = "spin: mbarrier.try_wait.parity.shared.b64 p, [base+2048], 0; @!p bra spin;"
+STORE_BY_MAP = """fence.proxy.async; bar.warp.sync -1;
+  @first cp.async.bulk.tensor.1d.global.shared::cta.bulk_group [z, {0}], [base+256]; cp.async.bulk.commit_group;"""
+AWAIT_STORE = "cp.async.bulk.wait_group 0;"
+
+
+@pytest.mark.parametrize(
+    ("steps", "report"),
+    [
+        ([ACQUIRE, LOAD_BY_MAP, AWAIT_LOAD, PUBLISH], None),
+        ([ACQUIRE, STORE_BY_MAP, AWAIT_STORE, PUBLISH], None),
+        ([SHRINK, RELEASE, ACQUIRE, LOAD_BY_MAP, AWAIT_LOAD], None),
+        ([LOAD_BY_MAP, AWAIT_LOAD], "missing tensor map fence.*acquire in this block"),
+        ([ACQUIRE, PUBLISH, STORE_BY_MAP, AWAIT_STORE], "missing tensor map fence.*acquire in this block"),
+        ([SHRINK, ACQUIRE, LOAD_BY_MAP, AWAIT_LOAD], "missing tensor map fence.*release after the write"),
+        ([ACQUIRE, LOAD_BY_MAP, PUBLISH, AWAIT_LOAD], "rewrites a tensor map that the copy .* may still be reading"),
+        ([ACQUIRE, STORE_BY_MAP, PUBLISH, AWAIT_STORE], "rewrites a tensor map that the copy .* may still be reading"),
+    ],
+)
+def test_a_map_that_the_kernel_builds(steps, report):
+    storage = np.zeros(2048, np.uint8)
+    array = storage[-storage.ctypes.data % 128 :]
+    with pytest.raises(ExecutionError, match=f"(?s){report}") if report else contextlib.nullcontext():
+        run(FILL_IN + PUBLISH + "".join(steps), array, threads=32)

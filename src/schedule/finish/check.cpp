@@ -5,6 +5,7 @@
 #include "analysis/effects.h"
 #include "ir/index_map.h"
 #include "ir/rules.h"
+#include "ir/windows.h"
 #include "layout/hardware.h"
 #include "schedule/common/queries.h"
 #include "schedule/common/scratch.h"
@@ -193,6 +194,7 @@ class Checker {
       case View: return requireLayout(op, "operand", in(op), mapped(*op.type().layout, sourceMap(op)));
       case GatherShared: return checkGatherShared(op);
       case CopyAsync: requireFeature(op, target_.hasAsyncCopy); return checkWidth(op);
+      case BuildMap: return checkBuildMap(op);
       case CopyIn: return checkCopyIn(op);
       case CopyOut: return checkCopyOut(op);
       case Roles: return require(op, &op == roles_, "to be the kernel's last op");
@@ -260,22 +262,49 @@ class Checker {
     if (unit == DotUnit::WarpgroupMma) checkWarpgroupDot(op, usual);
   }
 
-  // What one copy of the op's map moves of the tile.
-  Shape checkedBox(const Op& op, const Type& tile) const {
-    requireFeature(op, target_.hasTensorMaps);
+  // Its rooms take turns as the slots of one ring do, and belong to the warps of one role.
+  void checkBuildMap(const Op& op) const {
+    for (const AttrName name : {AttrName(attr::boxExtents), AttrName(attr::element)}) requireAttr(op, name);
+    const size_t rank = op.get(attr::boxExtents).size();
+    requireOfAttr(op, attr::boxExtents, 2 * rank - 1 == op.operands().size() && rank + 2 <= kMaxMapRank,
+                  "have a number for each of at most 3 extents");
+    requireOfAttr(op, attr::swizzle, !op.has(attr::swizzle) || isPowerOfTwo(op.get(attr::swizzle)), "be a power of 2");
+    require(op, !roles_ || roles_->contains(op), "to stand in one of the kernel's roles");
+    const std::vector<Op*>& users = op.result()->users();
+    for (const Op* user : users) {
+      require(*user, builtMapOf(*user) == &op && !user->has(attr::multicast) && !user->has(attr::box),
+              "to be a whole copy by one block, to use a built map");
+      require(*user, user->optionalOperand(arg::ring) == users[0]->optionalOperand(arg::ring),
+              "the same ring as the other copies of its map");
+    }
+  }
+
+  // The box of the op's map, by dimension.
+  Shape checkedMap(const Op& op, const Type& tile) const {
+    if (const Op* built = builtMapOf(op)) {
+      require(op, tile.elementBytes() == elementOf(*built).bytes, "the elements of its map");
+      return built->get(attr::boxExtents);
+    }
     if (op.get(attr::map) >= std::ssize(plan_.maps))
       throw UserError(op.loc, "the launch plan has no map $0", op.get(attr::map));
     const TensorMapPlan& map = plan_.maps[op.get(attr::map)];
-    const std::vector<int64_t>& axes = op.get(attr::axes);
-    requireOfAttr(op, attr::axes, axes.size() == map.box.size() && axes[0] >= 0 && std::ranges::max(axes) < tile.rank(),
-                  format("name an axis of its tile, or -1, for each of its map's $0 dimensions", map.box.size()));
     require(
         op,
         op.operand(arg::pointer) == function_.parameters()[map.parameter] && tile.elementBytes() == map.elementBytes,
         "the pointer and the elements of its map");
+    return {map.box.begin(), map.box.end()};
+  }
+
+  // What one copy of the op's map moves of the tile.
+  Shape checkedBox(const Op& op, const Type& tile) const {
+    requireFeature(op, target_.hasTensorMaps);
+    const Shape ofMap = checkedMap(op, tile);
+    const std::vector<int64_t>& axes = op.get(attr::axes);
+    requireOfAttr(op, attr::axes, axes.size() == ofMap.size() && axes[0] >= 0 && std::ranges::max(axes) < tile.rank(),
+                  format("name an axis of its tile, or -1, for each of its map's $0 dimensions", ofMap.size()));
     Shape box(tile.rank(), 1);
     for (size_t i = 0; i < axes.size(); ++i) {
-      if (axes[i] >= 0) box[axes[i]] = map.box[i];
+      if (axes[i] >= 0) box[axes[i]] = ofMap[i];
     }
     const auto isWhole = [&](int64_t extent) {
       return isPowerOfTwo(extent) || (op.has(attr::kept) && extent % 8 == 0);

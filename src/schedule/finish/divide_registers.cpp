@@ -13,7 +13,7 @@
 namespace tegula {
 namespace {
 
-constexpr int kProducerRegisters = 24;
+constexpr int kProducerRegisters = 24, kRegistersToBuildMaps = 56;
 constexpr int kMostProducerRegisters = 88;
 constexpr int kRegistersBesideAddresses = 40;
 constexpr int kMostRegisters = 248, kRegisterNames = 255;
@@ -66,7 +66,9 @@ void divideRegisters(Function& function, Schedule& schedule) {
   int blocks = needed > kRegistersBesideTiles ? kMostBlocks : 1;  // without dots, there is no estimate to cap it by
   while (blocks > 1 && plan.sharedBytes > sharedBytesFor(blocks, schedule.target)) --blocks;
   const bool copies = roles->has(attr::copied);
-  const int kept = copies ? registersForCopies(roles->region(1)) : kProducerRegisters;
+  const bool builds = std::ranges::count(roles->region(1).walk(), Opcode::BuildMap, &Op::opcode) != 0;
+  const int kept =
+      std::max(copies ? registersForCopies(roles->region(1)) : 0, builds ? kRegistersToBuildMaps : kProducerRegisters);
   int producers = copies ? kWarpsPerGroup : 1;
   for (;; --blocks) {
     const int alike = registersFor(blocks * (consumers + producers));

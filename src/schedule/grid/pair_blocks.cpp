@@ -201,7 +201,7 @@ void pairBlocks(Function& function, Schedule& schedule) {
     plan.pairsBlocks = true;
     for (Op* step : steps) {
       if (step->is(Opcode::RingRelease)) step->addOperand(consumed.peer());
-      Value* same = step->is(Opcode::CopyIn) ? produced.isSameInBoth(*step) : nullptr;
+      Value* same = step->is(Opcode::CopyIn) && !step->has(attr::built) ? produced.isSameInBoth(*step) : nullptr;
       if (!same || !makeBoxesEven(*step, plan)) continue;
       schedule.note(*step, "neighbouring blocks share this tile where they can");
       shareWhere(same, *step);

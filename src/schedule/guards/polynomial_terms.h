@@ -20,6 +20,7 @@ class PolynomialTerms {
 
   // A power of two that is proved or promised to divide it.
   int64_t divisorOf(const Polynomial& polynomial) const;
+  int64_t divisorOfBase(const Value* pointer) const { return alignment_.along(pointer, 0).multipleOf; }
 
   // Whether the types of its atoms alone keep it within kComparedBits.
   bool fitsComparison(const Polynomial& polynomial);

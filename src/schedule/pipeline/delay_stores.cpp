@@ -105,7 +105,7 @@ void delayStores(Function& function, Schedule& schedule) {
   }
   const std::vector<Op*> stores = opsWith(roles->region(0), Opcode::CopyOut),
                          dots = opsWith(roles->region(0), Opcode::DotAsync);
-  if (stores.size() != 1 || dots.size() != 1) return;
+  if (stores.size() != 1 || dots.size() != 1 || stores[0]->has(attr::built)) return;
   Op &store = *stores[0], &steps = *dots[0]->parent();
   if (!store.parent()->is(Opcode::For) || !isInnermostFor(steps) || steps.block() != store.block() ||
       !precedes(steps, store) || store.previous()->is(Opcode::Barrier)) {

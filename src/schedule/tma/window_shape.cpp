@@ -8,42 +8,24 @@
 #include <numeric>
 #include <utility>
 
+#include "ir/windows.h"
+#include "schedule/tma/built_window.h"
 #include "schedule/tma/element_region.h"
+#include "schedule/tma/window_rules.h"
 
 namespace tegula {
 namespace {
 
-// Any offset is two coordinates: its units of 16 bytes below 2^34, and its multiples of 2^34. TMA's sums wrap at 2^64.
-constexpr int kUnitShift = 4, kHalfBits = 30;
-
-constexpr const char* kAlignAdvice =
-    "keep the array's start and the strides of its rows multiples of 16 bytes (`:16` in a signature); "
-    "promise it with tl.multiple_of where the compiler cannot see it";
-constexpr const char* kOverflowAdvice = "compute the offsets in int64";
-
-void require(bool holds, const char* reason, const char* advice = nullptr) {
-  if (!holds) throw advice ? Obstacle{reason, advice} : Obstacle{reason};
-}
-
-class Shaper {
+class Shaper : WindowRules {
  public:
-  Shaper(const Op& op, Forms& forms, PolynomialTerms& terms)
-      : forms_(forms),
-        terms_(terms),
-        access_(describeAccess(op, forms)),
-        shape_(op.operand(arg::pointer)->type.shape),
-        elementBytes_(byteSize(op.operand(arg::pointer)->type.dtype)),
-        isStore_(op.hasAny(Writes)),
-        rest_(access_.offset) {}
+  Shaper(const Op& op, Forms& forms, PolynomialTerms& terms) : WindowRules(op, forms, terms), rest_(access_.offset) {}
 
   Window run() {
-    window_.conditions = access_.conditions;
-    window_.axes = access_.axes;
-    for (const Polynomial& proviso : access_.provisos) {
-      require(terms_.requireNonNegative(-proviso - 1), "its indices may wrap around or be clamped",
-              "mask the indices in place of wrapping or clamping them");
+    for (const int axis : orderedAxes()) dimensions_.emplace_back(axis, access_.axes[axis].stride);
+    for (const Dimension& dimension : std::span(dimensions_).subspan(1)) {
+      require(!dimension.stride.has(terms_.varies()), "a stride is not known until the kernel runs");
+      requireStride(dimension.stride);
     }
-    listAxes();
     for (Dimension& dimension : dimensions_) placeMask(dimension);
     if (rest_.has(terms_.isHidden()) || !placeOffset()) placeAnyOffset();
     finish();
@@ -60,78 +42,6 @@ class Shaper {
     Polynomial factor = 1;  // of the origin: 0 in a launch where the stride is
     bool mayBeNegative = false;
   };
-
-  // Comes last, as finding a term may add to the list.
-  void requireFits() {
-    for (size_t i = 0; i < forms_.fits().size(); ++i) {
-      const Fit fit = forms_.fits()[i];
-      if (fit.mayBeMeant || !fit.value.has(terms_.isHidden())) {
-        require(terms_.requireFit(fit.value, fit.dtype), "its indices may overflow", kOverflowAdvice);
-      } else if (bitWidth(fit.dtype) < 64) {
-        checkFit(fit.value);
-      } else if (!terms_.fitsComparison(fit.value)) {
-        addCheck(fit.value, false, kComparedBits);
-      }
-    }
-  }
-
-  // An address may wrap where nothing is accessed. So may the end of an index that the mask then finds to be negative.
-  void checkFit(const Polynomial& fit) {
-    bool isFollowed = false;
-    for (const bool isMask : {false, true}) {
-      for (const auto& [value, placed] : isMask ? access_.ofMask : access_.ofAddress) {
-        if (value != fit) continue;
-        isFollowed = true;
-        const bool mayWrapOutside = placed && (!isMask || isKeptFromNegative(*placed));
-        addCheck(mayWrapOutside ? *placed : fit, mayWrapOutside);
-        if (mayWrapOutside && isMask) addCheck(fit - fit.termsWith(forms_.atoms.isIndex()), false);
-      }
-    }
-    if (!isFollowed) addCheck(fit, false);
-  }
-
-  void addCheck(const Polynomial& value, bool isOfAccessed, int bits = 32) {
-    for (const auto& term : value.collect(forms_.atoms.isIndex()))
-      require(term.first.size() <= 1, "its indices may overflow", kOverflowAdvice);
-    if (forms_.atoms.asInt32(value) || (isOfAccessed && runsBetweenInt32s(value))) return;
-    const Window::Check check{value, isOfAccessed, bits};
-    if (std::ranges::count(window_.checks, check) == 0) window_.checks.push_back(check);
-  }
-
-  // Whether it counts up from one i32 along an axis, and the mask ends it before another.
-  bool runsBetweenInt32s(const Polynomial& position) {
-    const std::optional<int> index = position.termsWith(forms_.atoms.isIndex()).asAtom();
-    if (!index) return false;
-    const Polynomial start = position - Polynomial::ofAtom(*index);
-    const auto endsAtInt32 = [&](const Polynomial& limit) { return forms_.atoms.asInt32(start + limit) != nullptr; };
-    return forms_.atoms.asInt32(start) &&
-           std::ranges::any_of(access_.axes[forms_.atoms[*index].axis].limits, endsAtInt32);
-  }
-
-  bool isKeptFromNegative(const Polynomial& position) {
-    const std::optional<int> index = position.termsWith(forms_.atoms.isIndex()).asAtom();
-    if (!index) return false;
-    return std::ranges::count(access_.axes[forms_.atoms[*index].axis].firsts, Polynomial::ofAtom(*index) - position) !=
-           0;
-  }
-
-  void listAxes() {
-    for (int axis = int(shape_.size()); axis-- > 0;) {
-      if (shape_[axis] > 1) dimensions_.emplace_back(axis, access_.axes[axis].stride);
-    }
-    const auto inner = std::ranges::find(dimensions_, Polynomial(elementBytes_), &Dimension::stride);
-    require(inner != dimensions_.end(), "none of its axes is known to be contiguous in memory",
-            "give one axis a stride of 1, and do not list that stride in do_not_specialize");
-    std::rotate(dimensions_.begin(), inner, inner + 1);
-    require(boxOf(dimensions_[0]) * elementBytes_ % kMapAlignment == 0, "its rows are not a multiple of 16 bytes long",
-            "widen the block along its contiguous axis");
-    for (const Dimension& dimension : std::span(dimensions_).subspan(1)) {
-      require(!dimension.stride.has(terms_.varies()), "a stride is not known until the kernel runs");
-      require(dimension.stride.asNumber().value_or(1) > 0, "a stride is zero or negative");
-      require(terms_.requireAligned(dimension.stride), "a stride is not known to be a multiple of 16 bytes",
-              kAlignAdvice);
-    }
-  }
 
   int64_t boxOf(const Dimension& dimension) const { return dimension.axis < 0 ? 1 : shape_[dimension.axis]; }
 
@@ -166,13 +76,6 @@ class Shaper {
     dimension.extents = std::move(extents);
     setOrigin(dimension, origin);
     return true;
-  }
-
-  // A lower bound must cut off nothing, or else the whole tile.
-  void dropLowerBound(const Polynomial& first, int64_t box) {
-    if (terms_.requireNonNegative(-first)) return;
-    require(terms_.divisorOf(first) >= box, "its mask may cut off the start of an axis", kMaskAdvice);
-    window_.signs.push_back(-first);
   }
 
   void setOrigin(Dimension& dimension, const Polynomial& origin) {
@@ -280,10 +183,6 @@ class Shaper {
     dimension.keptBits = keptBits;
   }
 
-  void requireAlignedStart(const Polynomial& bytes) {
-    require(terms_.requireAligned(bytes), "it is not known to start at a multiple of 16 bytes", kAlignAdvice);
-  }
-
   // Also guards the range of the coordinate.
   int extentOf(const Dimension& dimension) {
     if (dimension.keptBits > 0) return terms_.termOf(int64_t(1) << dimension.keptBits);
@@ -308,7 +207,6 @@ class Shaper {
     require(dimensions_.size() <= kMaxMapRank, "it needs more than five dimensions");
     TensorMapPlan& map = window_.map;
     map.parameter = access_.base->index();
-    map.elementBytes = elementBytes_;
     require(access_.base->block()->function().divisorOf(map.parameter) % kMapAlignment == 0,
             "its pointer argument is not known to be aligned to 16 bytes", kAlignAdvice);
     requireAlignedStart(base_);
@@ -328,17 +226,9 @@ class Shaper {
     }
   }
 
-  Forms& forms_;
-  PolynomialTerms& terms_;
-  const TileAccess access_;
-  const Shape shape_;
-  const int elementBytes_;
-  const bool isStore_;
-
   Polynomial rest_;  // of the offset, in bytes: what no coordinate has taken yet
   Polynomial base_;
   std::vector<Dimension> dimensions_;
-  Window window_;
 };
 
 TensorMapPlan::Numbers floatsOf(DType dtype) {
@@ -370,17 +260,19 @@ TensorMapPlan::Numbers numbersToReduce(const Op& atomic) {
 
 }  // namespace
 
-Window shapeWindow(const Op& access, Forms& forms, PolynomialTerms& terms) {
+Window shapeWindow(const Op& access, MapMaker maker, Forms& forms, PolynomialTerms& terms) {
   require(!access.is(Opcode::Load) || isRemovable(access), "it is volatile");
   const bool fillsWithNan = access.is(Opcode::Load) && padsWithNan(access);
   auto numbers = fillsWithNan ? floatsOf(access.type().dtype) : TensorMapPlan::Numbers::Bits;
   if (access.is(Opcode::Atomic)) numbers = numbersToReduce(access);
-  Window window = Shaper(access, forms, terms).run();
+  Window window =
+      maker == MapMaker::Launch ? Shaper(access, forms, terms).run() : shapeBuiltWindow(access, forms, terms);
   // Where a check fails, each element takes an instruction of its own, and there is none for these.
   const bool comparesHalves = bitWidth(access.operand(arg::pointer)->type.dtype) == 16 && access.has(attr::kind) &&
                               access.get(attr::kind) != "add";
-  require(window.checks.empty() || (!comparesHalves && hasElementRegion(access)), "its indices may overflow",
-          kOverflowAdvice);
+  const bool movesElements = (window.built || !window.checks.empty()) && !comparesHalves && hasElementRegion(access);
+  require(!window.built || movesElements, "a map could not serve all values, and its elements cannot move one by one");
+  require(window.checks.empty() || movesElements, "its indices may overflow", kOverflowAdvice);
   window.map.numbers = numbers;
   window.map.fillsWithNan = fillsWithNan;
   return window;

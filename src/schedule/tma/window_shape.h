@@ -16,7 +16,23 @@ struct Window {
     int keptBits = 0;        // the low ones; 0 keeps all
   };
 
-  TensorMapPlan map;
+  // What the kernel builds its map from.
+  struct Built {
+    struct Dimension {
+      Polynomial stride;    // in bytes
+      Polynomials extents;  // the least counts
+      bool mayStartBelow;   // 0, where the mask leaves out what the map does
+    };
+
+    Value* base;        // a pointer with one element
+    Polynomial offset;  // in bytes, from there to where all coordinates are 0
+    std::vector<Dimension> dimensions;
+    Op* loop = nullptr;  // the outermost in which the map stays the same
+    bool maySplitChunk;  // a row that it writes may end within 16 bytes
+  };
+
+  TensorMapPlan map;  // of a map that is built, only what its elements are
+  std::optional<Built> built;
   std::vector<Dimension> dimensions;
 
   // Nothing is accessed unless all of these masks are true and none of these polynomials is negative.
@@ -35,7 +51,9 @@ struct Window {
   std::vector<TileAccess::Axis> axes;
 };
 
-// Adds the terms and guards that the window needs. Throws an Obstacle.
-Window shapeWindow(const Op& access, Forms& forms, PolynomialTerms& terms);
+enum class MapMaker { Launch, Kernel };
+
+// Adds the terms and guards that the window needs. Throws an Obstacle. For the kernel, the forms must take any base.
+Window shapeWindow(const Op& access, MapMaker maker, Forms& forms, PolynomialTerms& terms);
 
 }  // namespace tegula

@@ -112,16 +112,6 @@ Action fenceAsyncProxy(Decoder& d) {
   });
 }
 
-// A tensor map is read afresh by each instruction that uses it.
-Action fenceTensorMap(Decoder& d) {
-  d.requireOne({"cta", "cluster", "gpu", "sys"});
-  if (d.requireOne({"release", "acquire"}) == 1) {
-    d.address();
-    d.integer(sizeof(TensorMap), sizeof(TensorMap));
-  }
-  return act([](Warp&, Lanes) {});
-}
-
 Action fence(Decoder& d) {
   const bool reachesOtherClusters = d.requireOne({"cta", "cluster", "gpu", "gl", "sys"}) > 1;
   d.ignore({"sc", "acq_rel", "acquire", "release", "mbarrier_init"});
@@ -159,7 +149,6 @@ constexpr Rule kRules[] = {
     {"barrier", namedBarrier},
     {"bar", namedBarrier},
     {"fence.proxy.async", fenceAsyncProxy},
-    {"fence.proxy.tensormap::generic", fenceTensorMap},
     {"fence", fence},
     {"membar", fence},
     {"setmaxnreg", setRegisterBudget},

@@ -1,4 +1,4 @@
-// TMA: bulk copies with and without a tensor map, and the instructions that build a map on the device.
+// TMA: bulk copies with and without a tensor map.
 //
 // A load moves its bytes only when its mbarrier is waited for. A store moves them at once, but both its source and its
 // destination stay off limits until the waits, so that nothing can tell.
@@ -55,6 +55,7 @@ TensorLayout readMap(Warp& warp, int lane, const GlobalSide& side) {
   const uint64_t address = warp.addressOf(side.address, lane);
   const Place place = warp.locate(lane, Space::Generic, address, sizeof(TensorMap), Use::Read, kMapAlignment);
   if (place.space != Space::Global) warp.fail(lane, "a tensor map must be a parameter or lie in global memory");
+  warp.device.builtMaps.checkUse(warp, lane, address);
   TensorLayout map;
   std::memcpy(&map, place.data, sizeof map);
   if (const std::string complaint = map.complaint(); !complaint.empty())
@@ -123,9 +124,15 @@ Box boxOfBytes(Warp& warp, int lane, const GlobalSide& side) {
 // Reductions may overlap one another.
 Box checkedBox(Warp& warp, int lane, const GlobalSide& side, Use use) {
   Box box = side.tensor ? boxOfTensor(warp, lane, side, use != Use::Read) : boxOfBytes(warp, lane, side);
+  GlobalMemory& memory = warp.device.memory;
+  // A map that the kernel has built may lead to an address from a table.
+  const bool isBuilt = side.tensor && warp.device.builtMaps.has(warp.addressOf(side.address, lane));
   for (const Span& span : box.spans) {
-    warp.locateGlobal(lane, span.address, span.bytes, use != Use::Read);
-    const int store = warp.device.memory.unfinishedAt(span.address, span.bytes);
+    const bool writes = use != Use::Read;
+    if (!isBuilt || memory.allows(span.address, span.bytes, writes) ||
+        !memory.allowsElsewhere(span.address, span.bytes, writes))
+      warp.locateGlobal(lane, span.address, span.bytes, writes);
+    const int store = memory.unfinishedAt(span.address, span.bytes);
     if (store < 0 || (use == Use::Update && warp.program.code[store].role == Instruction::Role::BulkReduction))
       continue;
     warp.failAfterTmaStore(lane, span.address, store);
@@ -142,7 +149,9 @@ Access ofUnit(Access issue, Use use, Agent agent, uint32_t time) {
   return issue;
 }
 
-void touchSpans(Warp& warp, const Box& box, const Access& access) {
+// Notes the accesses to global memory: to the map, if there is one, and to the spans.
+void touchSpans(Warp& warp, const GlobalSide& side, const Box& box, const Access& access) {
+  if (side.tensor) warp.device.builtMaps.noteCopy(warp, warp.addressOf(side.address, access.lane), access);
   if (!warp.device.options.checkGlobalRaces) return;
   for (const Span& span : box.spans) {
     for (uint64_t done = 0; done < span.bytes;) {
@@ -233,7 +242,7 @@ Action load(Decoder& d, Space space, GlobalSide side) {
         barrier.deliveries.push_back({access, [=, &warp, &barrier] { deliver(warp, start, box, barrier, access); }});
         if (!nearest || start.block == &warp.block) nearest = &barrier;
       }
-      if (nearest) touchSpans(warp, box, ofUnit(access, Use::Read, nearest->agent, nearest->time));
+      if (nearest) touchSpans(warp, side, box, ofUnit(access, Use::Read, nearest->agent, nearest->time));
       ++warp.device.changes;
     }
   });
@@ -268,7 +277,7 @@ Action store(Decoder& d, GlobalSide side, bool reduces) {
       if (!queues.storeAgents) queues.storeAgents = {warp.cluster.newAgent(), warp.cluster.newAgent()};
       const Access issue = warp.accessBy(lane, use, Via::Tma);
       const Access access = ofUnit(issue, Use::Read, queues.storeAgents->reader, queues.storeGroups + 1);
-      touchSpans(warp, box, ofUnit(issue, use, queues.storeAgents->writer, access.time));
+      touchSpans(warp, side, box, ofUnit(issue, use, queues.storeAgents->writer, access.time));
       const Place start = claimShared(warp, Space::Shared, warp.addressOf(from, lane), box, access);
       forEachPiece(start, box, [&](std::byte* shared, std::byte* global, size_t bytes) {
         if (reduces) return reduceInto(global, shared, bytes, operation, side.tensor ? box.type : statedType);
@@ -326,70 +335,12 @@ Action waitForGroups(Decoder& d) {
   });
 }
 
-Place touchMap(Warp& warp, int lane, Space space, uint64_t address, Use use) {
-  const Place place = warp.locate(lane, space, address, sizeof(TensorMap), use);
-  for (int offset = 0; offset < sizeof(TensorMap); offset += kChunkBytes) {
-    warp.touch(place + offset, kChunkBytes, warp.accessBy(lane, use));
-  }
-  return place;
-}
-
-Action replaceField(Decoder& d) {
-  enum { BoxSize, Extent, Step, Stride, Base, Rank, Element, Interleave, Swizzle, Fill };
-  const int field = d.requireOne({"box_dim", "global_dim", "element_stride", "global_stride", "global_address", "rank",
-                                  "elemtype", "interleave_layout", "swizzle_mode", "fill_mode"});
-  const Space space = d.space();
-  d.take("b1024");
-  const Type type = d.type();
-  const Address address = d.address();
-  const int64_t axis = field <= Stride ? d.integer(0, kMostTensorDimensions - 1 - (field == Stride)) : 0;
-  const Reg source = d.source();
-  return act([=](Warp& warp, Lanes lanes) {
-    for (const int lane : EachLane{lanes}) {
-      const Place place = touchMap(warp, lane, space, warp.addressOf(address, lane), Use::Update);
-      TensorLayout map;
-      std::memcpy(&map, place.data, sizeof map);
-      const uint64_t value = type.extend(warp.value(source)[lane]);
-      const auto small = uint8_t(std::min<uint64_t>(value, UINT8_MAX));
-      switch (field) {
-        case BoxSize: map.box[axis] = uint32_t(value); break;
-        case Extent: map.extents[axis] = value; break;
-        case Step: map.steps[axis] = small; break;
-        case Stride: map.strides[axis] = value; break;
-        case Base: map.base = value; break;
-        case Rank: map.lastDimension = small; break;
-        case Element: map.element = small; break;
-        case Interleave: map.interleave = small; break;
-        case Swizzle: map.swizzle = small; break;
-        default: map.fillWithNan = small;
-      }
-      std::memcpy(place.data, &map, sizeof map);
-    }
-  });
-}
-
-Action publishMap(Decoder& d) {
-  d.ignore(
-      {"global", "shared::cta", "tensormap::generic", "release", "cta", "cluster", "gpu", "sys", "sync", "aligned"});
-  const Address to = d.address(), from = d.address();
-  d.integer(sizeof(TensorMap), sizeof(TensorMap));
-  return act([=](Warp& warp, Lanes lanes) {
-    if (!warp.gatherAll(lanes)) return;
-    warp.syncLanes();
-    const Place source = touchMap(warp, kWholeWarp, Space::Shared, warp.addressOf(from, firstLane(lanes)), Use::Read);
-    const Place place = touchMap(warp, kWholeWarp, Space::Global, warp.addressOf(to, firstLane(lanes)), Use::Write);
-    std::memcpy(place.data, source.data, sizeof(TensorMap));
-  });
-}
-
 constexpr Rule kRules[] = {
     {"cp.async.bulk.commit_group", commit},
     {"cp.async.bulk.wait_group", waitForGroups},
     {"cp.async.bulk.prefetch", prefetch},
     {"cp.async.bulk", [](Decoder& d) { return copy(d, false); }},
     {"cp.reduce.async.bulk", [](Decoder& d) { return copy(d, true); }},
-    {"tensormap.replace.tile", replaceField},
-    {"tensormap.cp_fenceproxy", publishMap},
 };
 
 }  // namespace
