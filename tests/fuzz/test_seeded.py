@@ -32,7 +32,7 @@ REACHED_BY = {
 REQUIRED = (
     "expand-descriptors expand-scaled-dots "
     "split-gathers pad-extents read-once stage-operands specialize-warps stage-stores assign-layouts place-moves "
-    "choose-widths place-dot-waits allocate-shared insert-barriers divide-registers inline-libdevice"
+    "choose-widths place-dot-waits allocate-shared insert-barriers describe-maps divide-registers inline-libdevice"
 )
 
 
