@@ -83,6 +83,7 @@ constexpr Pass kGpuPasses[] = {
     {"pad-extents",      onSchedule<padExtents>,      Need::Required},
     {"guard-signs",      onPlan<guardSigns>,          Need::Guarded},
     {"read-once",        onSchedule<readOnce>,        Need::Required},
+    {"relax-atomics",    onSchedule<relaxAtomics>},
     {"fit-warps",        onSchedule<fitWarps>},
     {"load-by-tma",      onSchedule<loadByTma>,       Need::Guarded},
     {"load-by-producer", onSchedule<loadByProducer>,  Need::Guarded},
@@ -97,6 +98,7 @@ constexpr Pass kGpuPasses[] = {
     {"prefetch-loads",   onSchedule<prefetchLoads>},                    // takes those that no ring did
     {"unroll-loops",     onFunction<unrollLoops>},                      // which that has marked
     {"sink-loads",       onSchedule<sinkLoads>},                        // those that nothing runs ahead
+    {"announce-epilogues", onSchedule<announceEpilogues>},
     {"assign-layouts",   onSchedule<assignLayouts>,   Need::Required},
     {"place-moves",      onSchedule<placeMoves>,      Need::Required},
     {"stagger-dots",     onSchedule<staggerDots>},

@@ -31,7 +31,7 @@ Types elementsOf(const Values& values) {
 size_t regionCount(Opcode opcode) {
   using enum Opcode;
   if (opcode == If || opcode == While || opcode == Roles) return 2;
-  return opcode == For || opcode == Reduce || opcode == Scan || opcode == Map ? 1 : 0;
+  return opcode == For || opcode == Reduce || opcode == Scan || opcode == Map || opcode == PrefetchTile ? 1 : 0;
 }
 
 void checkArange(const Op& op) {

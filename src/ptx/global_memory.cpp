@@ -92,7 +92,7 @@ bool hasAtomic(const Target& target, const Op& op) {
 }
 
 // For one 16-bit float, or a word of two. The first guess at the old value is zero.
-Regs swapUntilDone(Emitter& e, const Op& op, const Vectors& vectors, uint32_t start) {
+Regs swapUntilDone(Emitter& e, const Op& op, const std::string& order, const Vectors& vectors, uint32_t start) {
   const DType dtype = vectors.dtype();
   const auto widened = [&](Reg held) {
     Regs elements = e.packer.unpack(Regs{held}, dtype, vectors.count());
@@ -114,8 +114,8 @@ Regs swapUntilDone(Emitter& e, const Op& op, const Vectors& vectors, uint32_t st
     const Reg wide = e.ptx.pure(Width::B32, "$0.f32 $d, $1, $2;", op.get(attr::kind), updated[i], guessed[i]);
     updated[i] = convertNumber(e, wide, DType::F32, dtype);
   }
-  e.ptx.effect("$0atom.$1.$2.global.cas.b$3 $4, $5, $6, $7;", ifRuns, op.get(attr::ordering), op.get(attr::scope),
-               bitsIn(old.width), output(old), place, guess, e.packer.pack(updated, dtype)[0]);
+  e.ptx.effect("$0atom.$1.$2.global.cas.b$3 $4, $5, $6, $7;", ifRuns, order, op.get(attr::scope), bitsIn(old.width),
+               output(old), place, guess, e.packer.pack(updated, dtype)[0]);
   e.ptx.effect("setp.ne.b$0 $1, $2, $3;", bitsIn(old.width), output(missed), old, guess);
   e.ptx.effect("@$0 bra $1;", missed, again);
   e.ptx.closeScope();
@@ -129,8 +129,8 @@ void bindInAllCopies(Emitter& e, const Op& op, const Tile& result) {
          op.has(attr::scratch) ? exchange(e, e.scratchOf(op), {result}, {op.type()}, layout, layout)[0] : result);
 }
 
-void emitAtomicLoadOrStore(Emitter& e, const Op& op, const Vectors& vectors) {
-  const std::string ordering = format(".$0.$1.global", op.get(attr::ordering), op.get(attr::scope));
+void emitAtomicLoadOrStore(Emitter& e, const Op& op, const std::string& order, const Vectors& vectors) {
+  const std::string ordering = format(".$0.$1.global", order, op.get(attr::scope));
   const bool isStore = changesMemory(op);
   Tile result;
   for (const uint32_t start : vectors.starts()) {
@@ -188,11 +188,17 @@ void emitStore(Emitter& e, const Op& op) {
 
 void emitAtomic(Emitter& e, const Op& op) {
   const Vectors vectors(e, op, op.operand(arg::pointer), op.optionalOperand(arg::mask));
-  if (op.get(attr::kind) == "load" || op.get(attr::kind) == "store") return emitAtomicLoadOrStore(e, op, vectors);
-  const std::string& order = op.get(attr::ordering);
+  const std::string& asked = op.get(attr::ordering);
+  // Each instruction would have a fence of its own. One before all releases as much, and one after all acquires.
+  const bool sharesFences = vectors.starts().size() > 1 && changesMemory(op);
+  const bool acquires = asked == "acquire" || asked == "acq_rel";
+  const std::string order = sharesFences ? "relaxed" : asked;
+  if (sharesFences && (asked == "release" || asked == "acq_rel"))
+    e.ptx.effect("fence.acq_rel.$0;", op.get(attr::scope));
+  if (op.get(attr::kind) == "load" || op.get(attr::kind) == "store")
+    return emitAtomicLoadOrStore(e, op, order, vectors);
   // `red` returns nothing, so it cannot acquire.
-  const bool reduces =
-      !op.result()->isUsed() && op.get(attr::kind) != "xchg" && (order == "relaxed" || order == "release");
+  const bool reduces = !op.result()->isUsed() && op.get(attr::kind) != "xchg" && !acquires;
   Tile result;
   for (const uint32_t start : vectors.starts()) {
     const Regs words = vectors.wordsAt(start, op.operand(arg::value));
@@ -202,11 +208,12 @@ void emitAtomic(Emitter& e, const Op& op) {
     if (isInteger(vectors.dtype()) && bitWidth(vectors.dtype()) < (op.is(Opcode::AtomicCas) ? 16 : 32)) {
       const int reg = registerOf(e.layoutOf(op.result()), start);
       const Regs operands{e[op.operand(1)][reg], e[op.operand(arg::value)][reg]};
-      result.push_back(updateNarrowInteger(e, op, e[op.operand(arg::pointer)][reg], vectors.runsAt(start), operands));
+      result.push_back(
+          updateNarrowInteger(e, op, order, e[op.operand(arg::pointer)][reg], vectors.runsAt(start), operands));
     } else if (op.is(Opcode::AtomicCas)) {
       vectors.unpackInto(result, start, compareAndSwap(e, op, vectors, start, instruction));
     } else if (!hasAtomic(e.target, op)) {
-      vectors.unpackInto(result, start, swapUntilDone(e, op, vectors, start));
+      vectors.unpackInto(result, start, swapUntilDone(e, op, order, vectors, start));
     } else if (reduces) {
       e.ptx.effect("$0red$1 $2, $3;", runs, instruction, vectors.addressAt(start), oneOrVector(words));
     } else {
@@ -216,6 +223,7 @@ void emitAtomic(Emitter& e, const Op& op) {
       vectors.unpackInto(result, start, old);
     }
   }
+  if (sharesFences && acquires) e.ptx.effect("fence.acq_rel.$0;", op.get(attr::scope));
   bindInAllCopies(e, op, result);
 }
 

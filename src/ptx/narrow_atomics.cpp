@@ -18,7 +18,8 @@ Reg updated(Writer& ptx, const Op& op, Reg old, const Regs& operands) {
 }  // namespace
 
 // The first guess at the pair is zero, which is also what is left where the atomic does not run.
-Reg updateNarrowInteger(Emitter& e, const Op& op, Reg pointer, Reg runs, const Regs& operands) {
+Reg updateNarrowInteger(Emitter& e, const Op& op, const std::string& order, Reg pointer, Reg runs,
+                        const Regs& operands) {
   Writer& ptx = e.ptx;
   const DType dtype = op.type().dtype;
   const int64_t within = 2 - byteSize(dtype);
@@ -39,8 +40,8 @@ Reg updateNarrowInteger(Emitter& e, const Op& op, Reg pointer, Reg runs, const R
   const Reg old = elementOf(guess);
   const Reg change = bitAnd(ptx, bitXor(ptx, old, updated(ptx, op, old, operands)), word(lowMask(bitWidth(dtype))));
   const Reg next = e.packer.toHalf(bitXor(ptx, e.packer.fromHalf(guess), shifted("shl.b32", change)));
-  ptx.effect("$0atom.$1.$2.global.cas.b16 $3, $4, $5, $6;", guard(runs), op.get(attr::ordering), op.get(attr::scope),
-             output(found), address(pair), guess, next);
+  ptx.effect("$0atom.$1.$2.global.cas.b16 $3, $4, $5, $6;", guard(runs), order, op.get(attr::scope), output(found),
+             address(pair), guess, next);
   ptx.effect("setp.ne.b16 $0, $1, $2;", output(missed), found, guess);
   ptx.effect("@$0 bra $1;", missed, again);
   ptx.closeScope();

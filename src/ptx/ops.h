@@ -41,7 +41,8 @@ void emitOp(Emitter& emitter, const Op& op);
 void moveElement(Emitter& emitter, const Op& window, Reg shared, Reg index, Reg isActive);
 
 // One element's atomic, given what follows its pointer. Returns the old value.
-Reg updateNarrowInteger(Emitter& emitter, const Op& op, Reg pointer, Reg runs, const Regs& operands);
+Reg updateNarrowInteger(Emitter& emitter, const Op& op, const std::string& order, Reg pointer, Reg runs,
+                        const Regs& operands);
 
 // Rounds to nearest, to any type but an fp8.
 Reg convertNumber(Emitter& emitter, Reg number, DType from, DType to);

@@ -63,6 +63,7 @@ struct Schedule {
 void splitGathers(Function& function, Schedule& schedule);
 void padExtents(Function& function, Schedule& schedule);
 void readOnce(Function& function, Schedule& schedule);  // waits.cpp
+void relaxAtomics(Function& function, Schedule& schedule);
 void fitWarps(Function& function, Schedule& schedule);
 void loadByTma(Function& function, Schedule& schedule);  // choose_windows.cpp
 void loadByProducer(Function& function, Schedule& schedule);
@@ -76,6 +77,7 @@ void stageStores(Function& function, Schedule& schedule);
 void pipelineLoops(Function& function, Schedule& schedule);
 void prefetchLoads(Function& function, Schedule& schedule);
 void sinkLoads(Function& function, Schedule& schedule);
+void announceEpilogues(Function& function, Schedule& schedule);
 void assignLayouts(Function& function, Schedule& schedule);
 void placeMoves(Function& function, Schedule& schedule);  // moves.cpp
 void staggerDots(Function& function, Schedule& schedule);

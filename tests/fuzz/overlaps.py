@@ -30,15 +30,16 @@ class Overlaps(Dots):
         self.num_warps, self.m = self.pick((4, 64), (4, 64), (4, 64), (8, 128), (4, 16), (2, 32))
         self.n = self.k = self.pick(32, 64, 64) if self.m >= 64 else self.m
         self.is_ragged = self.attends = False
-        self.runs, self.pools = math.prod(self.grid), {}
+        self.runs, self.pools, self.own_tables = math.prod(self.grid), {}, []
+        self.has_tiles = self.chance(0.4)  # and then writes nothing in its loops of dots, so that gates can serve
 
     def write(self):
         self.identify_program()
         shape = self.m, self.n
         self.sums = [Tile(self.let("acc", self.zeros(shape)), shape, self.wide)]
         self.some_steps(0, 0, 0, 1)
-        if self.chance(0.15):
-            self.loop(2, self.main_part)
+        if self.chance(0.8 if self.has_tiles else 0.15):
+            self.loop(self.pick(2, 3) if self.has_tiles else 2, self.main_part)
         else:
             self.main_part()
         self.store_last(self.sums[0])
@@ -50,12 +51,18 @@ class Overlaps(Dots):
             self.pick(self.accumulate, self.accumulate, self.recur)()
             self.some_steps(0, 1, 1, 2)
 
-        self.loop(self.pick(3, 5, 6), body)
-        self.some_steps(0, 0, 1, 2)
+        def streaming_body():
+            steps = [self.accumulate] + [self.count] * self.chance(0.2)
+            for step in self.rng.sample(steps, len(steps)):
+                step()
+
+        self.loop(self.pick(3, 5, 6), streaming_body if self.has_tiles else body)
+        self.some_steps(*(1, 1, 2, 3) if self.has_tiles else (0, 0, 1, 2))
 
     def some_steps(self, *counts):
         steps = [self.store_operand] * 3 + [self.store_sum] * 3 + [self.add_stored, self.update_stored] * 2
-        steps += [self.store_twice, self.scatter] + [self.use_other_type] * (self.dtype != F32)
+        steps += [self.store_twice, self.scatter, self.add_in_place, self.count, self.revise_table]
+        steps += [self.use_other_type] * (self.dtype != F32)
         for _ in range(self.pick(*counts)):
             if self.odd():
                 with self.block(f"if {self.condition()}:"):
@@ -68,7 +75,7 @@ class Overlaps(Dots):
         return f"(({text}).to(tl.int32) % 3).to(tl.float32)"
 
     def operand(self, shape, dtype, depth_axis):
-        if dtype != self.dtype or self.chance(0.65):
+        if dtype != self.dtype or self.chance(0.4 if self.has_tiles else 0.65):
             return self.load(shape, dtype, depth_axis, self.here)
         return Tile(self.let("x", self.in_pool("Small", shape).load()), shape, dtype)
 
@@ -93,6 +100,27 @@ class Overlaps(Dots):
     def update_stored(self):
         acc = self.sums[0]
         self.in_pool("Own", acc.shape).update(self.pick("add", "add", "max", "xchg"), acc.text)
+
+    def add_in_place(self):
+        acc = self.sums[0]
+        tile = self.in_pool("Own", acc.shape)
+        tile.store(f"{acc.text} + {self.small(self.let('x', tile.load()))}")
+
+    def count(self):
+        self.here.add(f"tl.atomic_add({self.array('Count', 2, I32, 0, 2)} + {self.pick(0, 'me % 2')}, 1)")
+
+    def revise_table(self):
+        """Changes a number that the program has loaded, or will, to decide the length of a loop."""
+        if not self.own_tables:
+            return self.count()
+        at, most = self.pick(*self.own_tables)
+        self.here.add(f"tl.store({at}, (tl.load({at}) + {self.pick(1, 2)}) % {most + 1})")
+
+    def trips(self, most):
+        if not self.has_tiles or self.chance(0.7):
+            return super().trips(most)
+        self.own_tables.append((f"{self.array('Lengths', self.me.most + 1, I32, 0, most)} + me", most))
+        return self.let("length", f"tl.load({self.own_tables[-1][0]})")
 
     def recur(self):
         """A state that passes through memory from trip to trip."""

@@ -26,7 +26,7 @@ REACHED_BY = {
     "products": "fit-warps load-by-tma load-by-producer store-by-tma order-programs pipeline-loops stagger-dots "
     "delay-stores pair-blocks guard-lines carry-offsets trim-buffers",
     "attention": "guard-scales take-turns deepen-rings",
-    "overlaps": "guard-overlaps",
+    "overlaps": "guard-overlaps relax-atomics announce-epilogues",
     "repeats": "halve-exponents",
 }
 REQUIRED = (

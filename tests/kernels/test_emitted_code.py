@@ -40,7 +40,8 @@ def test_an_unused_atomic_is_a_red_as_wide_as_the_hardware_has(dtype, count, sem
 @cases(is_used__sem=[(True, "relaxed"), (False, "acquire"), (False, "acq_rel")])
 def test_an_atomic_that_returns_or_acquires_is_no_red(is_used, sem):
     total, x = np.zeros(1024, f32), whole(1024, f32)
-    compiled = accumulate[(1,)](total, x, blank(1024, f32) if is_used else None, sem)
+    old = blank(1024, f32) if is_used else None
+    compiled = accumulate[(1,)](total, x, old, sem, skip_passes=("relax-atomics",))
     check(total, x)
     assert instructions(compiled, r"atom\.") and not instructions(compiled, r"red\.")
 

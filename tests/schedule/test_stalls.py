@@ -33,7 +33,7 @@ def product(A, B, C, Flags, trips, CHANGE: tl.constexpr):
                 for _ in range(tl.load(Flags + k)):  # inner loop
                     total *= 0.5
             if CHANGE == "atomic":
-                tl.atomic_add(Flags, 1)  # atomic
+                total += tl.atomic_add(Flags, 1)  # atomic
             if CHANGE == "store":
                 tl.store(A + tl.load(Flags + k), 0)  # store
                 tl.store(B + tl.load(Flags + k), 0)

@@ -11,7 +11,9 @@
 #include "ir/builder.h"
 #include "ir/inline_ptx.h"
 #include "schedule/common/queries.h"
+#include "schedule/order/copies_out.h"
 #include "schedule/order/global_order.h"
+#include "schedule/order/releases.h"
 #include "schedule/passes.h"
 
 namespace tegula {
@@ -120,7 +122,9 @@ class BarrierPlacer {
         Unsynchronized ofProducer;
         visit(op->region(0), state);
         if (op->has(attr::copied)) visit(op->region(1), ofProducer);
-      } else if (!op->is(Opcode::CopyOut)) {  // whose buffer is its own, and which only other copies out may overlap
+      } else if (op->is(Opcode::CopyOut)) {  // whose buffer is its own: see copies_out.h for global memory
+        if (racesInGlobal(*op, state)) synchronize(*op, state);
+      } else {
         visitPlain(*op, state);
       }
     }
@@ -204,6 +208,8 @@ class BarrierPlacer {
   // Two pieces of inline PTX are left in the order that the PTX ISA gives them.
   bool racesInGlobal(const Op& op, const Unsynchronized& state) const {
     if (isDivergent_) return false;
+    if (op.has(attr::quiet) && std::ranges::count(state.shared, SharedUse::Kind::Landed, &SharedUse::kind) != 0)
+      return true;  // its release covers the copies that other threads have waited for
     if (touchesMemory(op)) return !state.global.empty();
     if (!op.hasAny(Reads | Writes) || op.is(Opcode::CopyOut)) return false;
     return state.hasInlinePtx || std::ranges::any_of(state.global, [&](const GlobalUse& earlier) {
@@ -237,23 +243,14 @@ void fenceWritesForDots(const Function& function) {
   }
 }
 
-// Where copies out may give an address to different warps, all that came before must have landed.
-void orderCopiesOut(const Function& function, GlobalOrder& order) {
-  std::vector<Op*> copies = function.walk();
-  std::erase_if(copies, [](const Op* op) { return !op->is(Opcode::CopyOut); });
-  for (Op* copy : copies) {
-    if (std::ranges::none_of(copies, [&](const Op* other) { return order.mustLandBefore(*other, *copy); })) continue;
-    Builder::before(*copy).op(Opcode::CopyOutWait, {copy->operand(arg::buffer)}, {}, {{attr::landed, 1}});
-    Builder::before(*copy).op(Opcode::Barrier, {});
-  }
-}
-
 }  // namespace
 
 void insertBarriers(Function& function, Schedule& schedule) {
   fenceWritesForDots(function);
   GlobalOrder order(function, schedule);
-  orderCopiesOut(function, order);
+  const Block& consumer = rolesOf(function) ? rolesOf(function)->region(0) : function.body();
+  for (const Release& release : chooseReleases(consumer, order)) placeRelease(release);
+  for (const CopyOrder& chosen : chooseCopyOrders(consumer, order)) placeCopyOrder(chosen);
   Unsynchronized state;
   BarrierPlacer(function, order).visit(function.body(), state);
 }

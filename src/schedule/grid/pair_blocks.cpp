@@ -16,6 +16,7 @@
 #include "analysis/dead_code.h"
 #include "schedule/common/queries.h"
 #include "schedule/guards/launch_terms.h"
+#include "schedule/order/gates.h"
 #include "schedule/passes.h"
 
 namespace tegula {
@@ -180,7 +181,8 @@ void guardLines(Function& function, Schedule& schedule) {
 void pairBlocks(Function& function, Schedule& schedule) {
   LaunchPlan& plan = schedule.launch;
   const Op* roles = rolesOf(function);
-  if (!roles || plan.residentBlocks == 0 || schedule.hasWholeLines) return;
+  // A gate holds up its own producer alone, which would also load for the other block.
+  if (!roles || plan.residentBlocks == 0 || schedule.hasWholeLines || hasGates(function)) return;
   const bool isBound = isBoundByLoads(roles->region(0));
   const auto isSlow = [&](const Op* op) {
     return op->is(Opcode::CopyIn) && (splitsSectors(*op, plan) || (isBound && splitsLines(*op, plan)));

@@ -36,6 +36,8 @@ class Overlaps {
   // As Footprints::keepsElements. It is proved or else, if `plan` is not null, guarded there.
   bool keepsElements(const Op& access, const Op* loop, bool isMasked, LaunchPlan* plan);
 
+  const Op& originalOf(const Op& op) const { return *ops_[op.origin - 1]; }
+
   // The numbers of the parameters that it may go through. Empty if it may touch anything.
   std::span<const int> parametersOf(const Op& access) const;
 

@@ -13,6 +13,7 @@
 #include "analysis/dead_code.h"
 #include "analysis/effects.h"
 #include "ir/index_map.h"
+#include "layout/conversion.h"
 #include "layout/hardware.h"
 #include "schedule/common/global_access.h"
 #include "schedule/common/queries.h"
@@ -244,13 +245,26 @@ class Assigner {
     use(op, 2, problem_.portOf(problem_.addPreferring(spread, cost)), Bond::Loose);
   }
 
+  // A producer's rings live as long as the kernel. Where they leave no room to convert what is loaded between two loops
+  // of dots, narrow loads once for each tile cost less than a stage in each trip.
+  bool wouldCostStage(const Op& access, const Layout& best) const {
+    const Op *roles = rolesOf(function_), *loop = loopAround(access);
+    if (!roles || !access.is(Opcode::Load) || isInProducer(access) || (loop && isSteadyLoop(*loop))) return false;
+    const Type& tile = access.type();
+    if (tile.rank() != 2 || std::ranges::min(tile.shape) < 16) return false;
+    int64_t spare = target_.sharedBytesPerBlock;
+    for (const Op* op = roles->previous(); op; op = op->previous())
+      spare -= op->is(Opcode::Alloc) || op->is(Opcode::Ring) ? bufferBytes(op->result()) : 0;
+    const Layout summed = accumulatorLayout(DotUnit::Mma, tile.shape, numWarps_, true);
+    return planConversion(best, summed, tile.elementBytes(), Transfer::Write).scratchBytes > spare;
+  }
+
   void describeAccess(Op& op) {
     GlobalAccess access(op, alignment_);
     access.fitTo(target_);
     const Layout best = access.bestLayout(numWarps_);
-    auto cost = [access, frequency = frequencyOf(*op.block())](const Layout& layout) {
-      return frequency * double(access.cost(layout));
-    };
+    const double weight = wouldCostStage(op, best) ? 0 : frequencyOf(*op.block());
+    auto cost = [access, weight](const Layout& layout) { return weight * double(access.cost(layout)); };
     const Port port =
         problem_.portOf(op.is(Opcode::CopyAsync) ? problem_.addFixed(best) : problem_.addPreferring(best, cost));
     useAll(op, port, Bond::Loose);

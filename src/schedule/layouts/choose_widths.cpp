@@ -66,7 +66,7 @@ void chooseWidths(Function& function, Schedule& schedule) {
       const std::optional<Shape> box = warpBox(*type.layout, type.shape, contiguousAxis(*op), type.elementBytes());
       if (!box) TEGULA_UNREACHABLE("a copy out in a layout without boxes");
       schedule.setBox(*op, *box);
-    } else if (op->has(attr::width)) {
+    } else if (op->has(attr::width) && op->hasAny(Reads | Writes)) {
       const Type& type = pointerOf(*op)->type;
       const int64_t run = runInRegisters(*type.layout, type.shape, int(op->get(attr::axis)));
       op->set({attr::width, std::min(op->get(attr::width), run)});

@@ -11,6 +11,13 @@
 
 namespace tegula {
 
+// Of an atomic whose result nothing reads, and which may change places with any other of its kind; else empty.
+std::string_view commutingKind(const Op& op);
+
+// Whether a quiet atomic need not release this earlier access. Atomics that commute have no order, but one of integers
+// or of a single number may be the signal that others are done. So it is exempt only from its own earlier trips.
+bool needsNoRelease(const Op& earlier, const Op& atomic);
+
 class GlobalOrder {
  public:
   GlobalOrder(const Function& function, Schedule& schedule);
@@ -23,6 +30,18 @@ class GlobalOrder {
 
   // As the earlier one there, accesses of one kind differ only in their very pointers and masks.
   size_t kindOf(const Op& access);
+
+  // Whether one program may run `earlier` and then `later`.
+  bool mayFollow(const Op& earlier, const Op& later) const;
+
+  // The op itself, or the outermost of the program's loops around it that holds none of those `ops` that pass the test.
+  Op& outsideLoops(Op& op, const std::vector<Op*>& ops, const std::function<bool(const Op*)>& test) const;
+
+  // Whether an ordinary access and a copy out that follows it, or that it follows, may touch the same bytes.
+  bool mayMeet(const Op& access, const Op& copy);
+
+  // Whether each warp copies out only what it has loaded itself, as in `C += A @ B`.
+  bool staysInWarps(const Op& load, const Op& copy);
 
   // Of two copies out, or of one and itself.
   bool mustLandBefore(const Op& earlier, const Op& later);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "schedule/common/queries.h"
+#include "schedule/order/global_order.h"
 #include "schedule/order/waits.h"
 
 namespace tegula {
@@ -31,11 +32,12 @@ bool isShort(const Op& loop, const Ranges& ranges) {
   return trips && *trips <= kFewTrips && *trips * work < kLeastWork;
 }
 
-bool canRun(const Op& op, RunAhead::Producer producer) {
-  if (op.is(Opcode::Load))
-    return (op.type().isScalar() || producer == RunAhead::Producer::Warpgroup) && isRemovable(op);
-  if (op.is(Opcode::Dot) || op.is(Opcode::Gather) || op.is(Opcode::Move)) return false;
-  return op.hasAny(Control) || (op.hasAll(Pure) && op.regions().empty());
+// The consumers wait for a tile before they go on to any write, so its load passes only what comes before it. Nothing
+// waits for what the producer loads for its own use, unless that goes into such a tile on the way to the write.
+bool isAwaited(const Op& source, const Op& load, const Op& write) {
+  const bool isOnTheWay = source.block() == load.block() ||
+                          std::ranges::any_of(load.block()->ops(), [&](const Op* op) { return op->contains(write); });
+  return isOnTheWay && precedes(source, load) && precedes(load, write);
 }
 
 }  // namespace
@@ -58,9 +60,10 @@ bool hasProducer(const Function& function) {
 }
 
 RunAhead::RunAhead(const Function& function, Schedule& schedule)
-    : schedule_(schedule), overlaps_(schedule.overlaps()), ranges_(function) {
+    : schedule_(schedule), overlaps_(schedule.overlaps()), ranges_(function), gates_(function) {
   for (Op* op : function.walk()) {
     if (op->is(Opcode::AwaitLaunch) && !op->parent()) continue;  // the producer waits there too
+    if (op->is(Opcode::Gate) || op->is(Opcode::Mark)) continue;
     if (op->hasAny(Reads | Writes) || ordersMemory(*op)) effects_.push_back(op);
     if (op->hasAny(Writes) || ordersMemory(*op)) writes_.push_back(op);
   }
@@ -78,51 +81,82 @@ std::optional<Obstacle> RunAhead::obstacle(const Op& load, Producer producer) co
   if (!std::ranges::all_of(dependenciesOf(load), [&](const Op* op) { return canRun(*op, producer); }))
     return Obstacle{"its address, or whether it runs, depends on a tile's values",
                     "compute the address from scalars and tl.arange alone"};
-  if (isRemovable(load) && areHarmless(passingsOfLoad(load))) return std::nullopt;
+  if (isRemovable(load) && protectionOf(load)) return std::nullopt;
   return Obstacle{"it must stay in order with a store, an atomic or a barrier", kOrderAdvice};
 }
 
 bool RunAhead::mayDrain(const Op& store, const std::vector<Op*>& others) const {
-  return areHarmless(passingsOfStore(store, others));
+  const auto awaitsIt = [&](const Op* op) {
+    return releases(*op) && mayPrecede(store, *op) && !needsNoRelease(store, *op);
+  };
+  return std::ranges::none_of(writes_, awaitsIt) &&
+         std::ranges::all_of(passedBy(store, others), [&](const Op* other) { return mayPassOrWait(store, *other); });
 }
 
 void RunAhead::guardLoad(const Op& load) {
-  for (const auto& [access, other] : passingsOfLoad(load)) overlaps_.separate(*access, *other);
+  const std::optional<Protection> protection = protectionOf(load);
+  TEGULA_CHECK(protection.has_value());
+  for (const auto& [read, write] : protection->apart) overlaps_.separate(*read, *write);
+  for (const Crossing& crossing : protection->gated) gates_.place(crossing);
+  if (!protection->gated.empty()) schedule_.note(load, "it waits at a gate wherever it may meet a write");
 }
 
 void RunAhead::guardStore(const Op& store, const std::vector<Op*>& others) {
-  for (const auto& [access, other] : passingsOfStore(store, others)) overlaps_.separate(*access, *other);
+  for (const Op* other : passedBy(store, others)) overlaps_.separate(store, *other);
 }
 
-// The consumers wait for a tile before they go on to any write, so its load passes only what comes before it. Nothing
-// waits for what the producer loads for its own use, unless that goes into such a tile beside it.
-RunAhead::Passings RunAhead::passingsOfLoad(const Op& load) const {
-  std::vector<Op*> sources = dependenciesOf(load);
-  std::erase_if(sources, [](const Op* op) { return !op->is(Opcode::Load); });
-  Passings passings;
-  for (const Op* write : writes_) {
-    if (mayPrecede(*write, load)) passings.emplace_back(&load, write);
-    for (const Op* source : sources) {
-      const bool isAwaited = source->block() == load.block() && precedes(*source, load) && precedes(load, *write);
-      if (!isAwaited || mayPrecede(*write, *source)) passings.emplace_back(source, write);
+// A gate may need further loads of the producer, which then need protection in their turn. Each meeting empties the
+// rings, so only a stream of operands is worth one. Any other load had better stay with the consumers.
+std::optional<RunAhead::Protection> RunAhead::protectionOf(const Op& load) const {
+  std::vector<Op*> reads{load.result()->def()};
+  const auto addReads = [&](const std::vector<Op*>& ops) {
+    for (Op* op : ops) {
+      if (op->is(Opcode::Load) && std::ranges::count(reads, op) == 0) reads.push_back(op);
+    }
+  };
+  addReads(dependenciesOf(load));
+  const size_t needed = reads.size();
+  const bool isStreamed = loopAround(load) && streamsToDots(*loopAround(load));
+  Protection protection;
+  for (size_t i = 0; i < reads.size(); ++i) {
+    Op* read = reads[i];
+    for (Op* write : writes_) {
+      const bool follows = mayPrecede(*write, *read);
+      const bool leads = i > 0 && mayPrecede(*read, *write) && !(i < needed && isAwaited(*read, load, *write));
+      if (!follows && !leads) continue;
+      if (follows ? !mayRunAhead(*read, *write, overlaps_) : ordersMemory(*write) && !write->has(attr::quiet))
+        return std::nullopt;
+      const bool isApart = overlaps_.canSeparate(*read, *write);
+      if (isApart) protection.apart.emplace_back(read, write);
+      const size_t before = protection.gated.size();
+      if (follows && !isApart) protection.gated.push_back({write, read});
+      if (leads && (!isApart || releases(*write))) protection.gated.push_back({read, write});
+      if (protection.gated.size() == before) continue;
+      if (!isStreamed || !gates_.canKeep(protection.gated.back())) return std::nullopt;
+      addReads(gates_.loadsFor(*read));
+      addReads(gates_.loadsFor(*write));
     }
   }
-  return passings;
+  return protection;
 }
 
-RunAhead::Passings RunAhead::passingsOfStore(const Op& store, const std::vector<Op*>& others) const {
-  Passings passings;
+// Where no guard keeps the two apart, insert-barriers makes the store wait for an earlier access, and a later one wait
+// until the store has landed. That only pays if other work lies in between, as the dots of a next tile do.
+bool RunAhead::mayPassOrWait(const Op& store, const Op& other) const {
+  if (ordersMemory(other) && (!other.has(attr::quiet) || acquires(other))) return false;
+  if (overlaps_.canSeparate(store, other) || gates_.keepsAfter(other, store)) return true;
+  if (schedule_.keepsThreads || isProduced(other) || precedes(store, other)) return false;
+  const Op* loop = loopAround(store);
+  return !shareLoop(store, other) || !isSteadyLoop(*loop);
+}
+
+std::vector<const Op*> RunAhead::passedBy(const Op& store, const std::vector<Op*>& others) const {
+  std::vector<const Op*> passed;
   for (const Op* other : effects_) {
     const bool hasArrived = isProduced(*other) && !mayPrecede(store, *other);
-    if (!hasArrived && std::ranges::count(others, other) == 0) passings.emplace_back(&store, other);
+    if (!hasArrived && std::ranges::count(others, other) == 0) passed.push_back(other);
   }
-  return passings;
-}
-
-bool RunAhead::areHarmless(const Passings& passings) const {
-  return std::ranges::all_of(passings, [&](const auto& passing) {
-    return !ordersMemory(*passing.second) && overlaps_.canSeparate(*passing.first, *passing.second);
-  });
+  return passed;
 }
 
 }  // namespace tegula

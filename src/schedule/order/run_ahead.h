@@ -4,6 +4,7 @@
 #include "analysis/range.h"
 #include "analysis/tile_forms.h"
 #include "schedule/guards/overlaps.h"
+#include "schedule/order/gates.h"
 #include "schedule/passes.h"
 
 namespace tegula {
@@ -21,8 +22,7 @@ bool hasProducer(const Function& function);
 
 class RunAhead {
  public:
-  // One warp computes the scalars that TMA needs. A warpgroup can also compute tiles of addresses.
-  enum class Producer { Warp, Warpgroup };
+  using Producer = tegula::Producer;
 
   RunAhead(const Function& function, Schedule& schedule);
 
@@ -36,22 +36,26 @@ class RunAhead {
   // insert-barriers keeps in order with it.
   bool mayDrain(const Op& store, const std::vector<Op*>& others) const;
 
-  // These ask for the guards that such a load and such a store need.
+  // These ask for the guards that such a load and such a store need, and place the load's gates.
   void guardLoad(const Op& load);
   void guardStore(const Op& store, const std::vector<Op*>& others);
 
  private:
-  // An access, and an op that it would be out of order with.
-  using Passings = std::vector<std::pair<const Op*, const Op*>>;
+  // What keeps a producer's load, and those that it needs, from being seen out of order.
+  struct Protection {
+    std::vector<std::pair<const Op*, const Op*>> apart;
+    std::vector<Crossing> gated;
+  };
 
-  Passings passingsOfLoad(const Op& load) const;
-  Passings passingsOfStore(const Op& store, const std::vector<Op*>& others) const;
-  bool areHarmless(const Passings& passings) const;
+  std::optional<Protection> protectionOf(const Op& load) const;
+  bool mayPassOrWait(const Op& store, const Op& other) const;
+  std::vector<const Op*> passedBy(const Op& store, const std::vector<Op*>& others) const;
 
-  const Schedule& schedule_;
+  Schedule& schedule_;
   Overlaps& overlaps_;
   std::vector<Op*> effects_, writes_;  // both also hold the ops that order memory
   const Ranges ranges_;
+  Gates gates_;
 };
 
 }  // namespace tegula

@@ -249,7 +249,8 @@ TensorMapPlan::Numbers numbersToReduce(const Op& atomic) {
   const DType dtype = atomic.type().dtype;
   const std::string& kind = atomic.get(attr::kind);
   require(!atomic.result()->isUsed(), "its result is used");
-  require(atomic.get(attr::ordering) == "relaxed" && atomic.get(attr::scope) != "sys",
+  const bool releasesByFence = atomic.has(attr::quiet) && atomic.get(attr::ordering) == "release";
+  require((atomic.get(attr::ordering) == "relaxed" || releasesByFence) && atomic.get(attr::scope) != "sys",
           "it is not relaxed, or its scope is the system", R"(pass sem="relaxed")");
   const bool hasType = isFloat(dtype) ? dtype != DType::F64 : bitWidth(dtype) >= 32;
   require(kind != "xchg" && kind != "load" && kind != "store" && hasType, "TMA has no such reduction");

@@ -75,6 +75,7 @@ Op& WindowFinder::convert(Op& access) {
   if (map) attrs.emplace_back(attr::built, 1);
   if (isValid) attrs.emplace_back(attr::checked, 1);
   if (access.is(Opcode::Atomic)) attrs.emplace_back(attr::kind, access.get(attr::kind));
+  if (access.has(attr::quiet)) attrs.emplace_back(attr::quiet, 1);
   plan_.maps.push_back(std::move(window.map));
   Builder b = Builder::before(access);
   Op& converted = isLoad ? b.op(Opcode::LoadWindow, operands, {access.type()}, attrs)

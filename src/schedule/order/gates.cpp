@@ -1,0 +1,105 @@
+#include "schedule/order/gates.h"
+
+#include <algorithm>
+
+#include "analysis/effects.h"
+#include "schedule/common/queries.h"
+#include "schedule/order/waits.h"
+
+namespace tegula {
+namespace {
+
+bool warpCanRun(const std::vector<Op*>& ops) {
+  return std::ranges::all_of(ops, [](const Op* op) { return canRun(*op, Producer::Warp); });
+}
+
+}  // namespace
+
+bool canRun(const Op& op, Producer producer) {
+  if (op.is(Opcode::Load)) return (op.type().isScalar() || producer == Producer::Warpgroup) && isRemovable(op);
+  if (op.is(Opcode::Dot) || op.is(Opcode::Gather) || op.is(Opcode::Move)) return false;
+  return op.hasAny(Control) || (op.hasAll(Pure) && op.regions().empty());
+}
+
+bool streamsToDots(const Op& loop) {
+  if (!isLoop(loop)) return false;
+  std::vector<Op*> dots = loop.regions().back()->walk();
+  std::erase_if(dots, [](const Op* op) { return !op->is(Opcode::Dot); });
+  return !dots.empty() && std::ranges::all_of(dots, [&](const Op* dot) { return loopAround(*dot) == &loop; });
+}
+
+Gates::Gates(const Function& function) {
+  for (const Op* op : function.walk()) {
+    if (op->is(Opcode::Gate) || op->is(Opcode::Mark)) placed_.emplace(op->opcode, op->origin, op->has(attr::written));
+  }
+}
+
+// Both roles must come by equally often, so the place is also outside any branch that the producer cannot decide.
+const Gates::Place& Gates::placeOf(Op& access) const {
+  const auto [known, isNew] = places_.try_emplace(&access, Place{&access});
+  Place& place = known->second;
+  if (!isNew) return place;
+  for (Op* outer = access.parent(); outer; outer = outer->parent()) {
+    const std::vector<Op*> deciding = dependenciesOf(conditionsOf(*outer));
+    if (streamsToDots(*outer) || !warpCanRun(deciding)) {
+      place = {outer};
+    } else {
+      place.loads.insert(place.loads.end(), deciding.begin(), deciding.end());
+    }
+  }
+  Values addressing{pointerOf(access)};
+  if (maskOf(access)) addressing.push_back(maskOf(access));
+  for (; !addressing.empty() && !place.hasRange; addressing.pop_back()) {
+    const std::vector<Op*> needed = dependenciesOf(addressing);
+    const auto comesLate = [&](const Op* op) { return op->is(Opcode::Load) && place.holder->contains(*op); };
+    if (!warpCanRun(needed) || std::ranges::any_of(needed, comesLate)) continue;
+    place.hasRange = true;
+    place.isMasked = addressing.size() > 1;
+    place.loads.insert(place.loads.end(), needed.begin(), needed.end());
+  }
+  std::erase_if(place.loads, [](const Op* op) { return !op->is(Opcode::Load); });
+  return place;
+}
+
+bool Gates::canKeep(const Crossing& crossing) const {
+  const auto [earlier, later] = crossing;
+  return earlier->origin != 0 && later->origin != 0 && !placeOf(*earlier).holder->contains(*later) &&
+         !placeOf(*later).holder->contains(*earlier);
+}
+
+void Gates::place(const Crossing& crossing) {
+  const bool isWritten = crossing.earlier->hasAny(Writes);
+  add(Opcode::Mark, *crossing.earlier, isWritten);
+  add(Opcode::Gate, *crossing.later, isWritten);
+}
+
+ByteRange Gates::rangeOf(Op& access) {
+  const Place& place = placeOf(access);
+  const auto [known, isNew] = ranges_.try_emplace(&access);
+  if (isNew)
+    known->second =
+        place.hasRange ? computeByteRange(access, place.isMasked, *place.holder) : allOfMemory(*place.holder);
+  return known->second;
+}
+
+// A mark comes after its access, so that no other gate can forget it too soon. A release may let another kernel write
+// anywhere, so it waits for all that the producer has read.
+void Gates::add(Opcode opcode, Op& access, bool isWritten) {
+  if (!placed_.emplace(opcode, access.origin, isWritten).second) return;
+  const Place& place = placeOf(access);
+  const bool isGate = opcode == Opcode::Gate;
+  const ByteRange range = isGate && releases(access) ? allOfMemory(*place.holder) : rangeOf(access);
+  Builder builder = isGate ? Builder::before(*place.holder) : Builder::after(*place.holder);
+  builder.loc = access.loc;
+  Op& added = builder.op(opcode, {range.start, range.stop});
+  added.origin = access.origin;
+  if (isWritten) added.set({attr::written, 1});
+}
+
+bool Gates::keepsAfter(const Op& load, const Op& write) const {
+  return placed_.contains({Opcode::Gate, load.origin, true}) && marks(write);
+}
+
+bool hasGates(const Function& function) { return std::ranges::count(function.walk(), Opcode::Gate, &Op::opcode) != 0; }
+
+}  // namespace tegula

@@ -1,0 +1,164 @@
+"""What the rules of memory order cost a product: its TMA, its stages, and the fences and barriers in its loops."""
+
+import contextlib
+import re
+
+import numpy as np
+import pytest
+
+import tegula
+import tegula.language as tl
+from tegula.errors import ExecutionError
+
+from ..kernels.arrays import f16, whole
+from ..kernels.test_gates import JOBS, SIDE, TILE, chain, listed_products
+
+
+@tegula.jit
+def product(A, B, C, Other, Flag, M, N, K, CHANGE: tl.constexpr):
+    m = tl.program_id(0) * 128 + tl.arange(0, 128)[:, None]
+    n = tl.program_id(1) * 256 + tl.arange(0, 256)[None, :]
+    k = tl.arange(0, 64)
+    inside = (m < M) & (n < N)
+    if CHANGE == "spin":
+        while tl.load(Flag + 1, volatile=True) == 0:
+            pass
+        tl.atomic_add(Flag + 1, 0)
+    if CHANGE == "store before":
+        tl.store(Other + tl.arange(0, 256), 0)
+    total = tl.zeros((128, 256), tl.float32)
+    for done in range(0, K, 64):
+        a = tl.load(A + m * K + done + k[None, :], (m < M) & (done + k[None, :] < K))
+        b = tl.load(B + (done + k[:, None]) * N + n, (done + k[:, None] < K) & (n < N))
+        total = tl.dot(a, b, total)
+        if CHANGE == "store within":
+            tl.store(Other + tl.arange(0, 256), 0)
+        if CHANGE == "counter" or CHANGE == "store before" or CHANGE == "store within" or CHANGE == "counter and C":
+            tl.atomic_add(Flag, 1)
+        if CHANGE == "tile":
+            tl.atomic_add(Other + m * K + done + k[None, :], tl.full((128, 64), 1, tl.float32), m < M)
+    if CHANGE == "C" or CHANGE == "counter and C":
+        total += tl.load(C + m * N + n, inside)
+    if CHANGE == "bias":
+        total += tl.load(Other + n, n < N)
+    tl.store(C + m * N + n, total, inside)
+    if CHANGE == "signal":
+        tl.atomic_add(Flag, 1)
+
+
+def compiled(change, gpu="sm_90"):
+    arrays = [tl.float16] * 3 + [tl.float32, tl.int32]
+    with tegula.device(f"sim:{gpu}"):
+        stages = 4 if gpu == "sm_90" else 3
+        return product.warmup(*arrays, 4096, 4096, 4096, change, grid=(32, 16), num_warps=8, num_stages=stages)
+
+
+def count(kernel, note):
+    return sum(note in each for each in kernel.metadata.notes)
+
+
+def loop_of_dots(kernel):
+    """The text of the innermost loop of the schedule that has a dot."""
+    lines = kernel.asm["sched"].splitlines()
+    depths = [len(line) - len(line.lstrip()) for line in lines]
+    dot = next(i for i, line in enumerate(lines) if re.search(r"dot_(async|warp)", line))
+    first = max(i for i in range(dot) if depths[i] < depths[dot])
+    return "\n".join(lines[first : next(i for i in range(dot, len(lines)) if depths[i] < depths[dot])])
+
+
+def synchronizing(text):
+    return re.findall(r"^\s*(barrier|fence)\b", text, re.MULTILINE)
+
+
+@pytest.mark.parametrize(("change", "copies"), [("counter", 3), ("tile", 4), ("store before", 3)])
+def test_an_unused_atomic_leaves_the_loop_without_fence_or_barrier(change, copies):
+    kernel = compiled(change)
+    assert count(kernel, "uses TMA") == copies and "atom." not in kernel.asm["ptx"]
+    assert synchronizing(loop_of_dots(kernel)) == [] and ".release.gpu" not in kernel.asm["ptx"]
+    assert kernel.asm["ptx"].count("fence.acq_rel") == (change == "store before")
+
+
+def test_an_unused_atomic_costs_a_ring_of_copies_nothing():
+    kernel = compiled("counter", "sm_80")
+    assert count(kernel, "pipelined by cp.async, in 3 stages") == 1 and "red.relaxed" in kernel.asm["ptx"]
+    assert synchronizing(loop_of_dots(kernel)) == synchronizing(loop_of_dots(compiled(None, "sm_80")))
+
+
+@pytest.mark.parametrize("change", ["store within", "signal"])
+def test_an_unused_atomic_still_releases_the_stores_before_it(change):
+    kernel = compiled(change)
+    assert re.search(r"st\.global.*bar\.sync.*red\.release\.gpu", kernel.asm["ptx"], re.DOTALL)
+    assert count(kernel, "uses TMA") == (2 if change == "signal" else 3)
+
+
+def test_an_unused_atomic_acquires_for_a_load_of_what_the_kernel_writes():
+    kernel = compiled("counter and C")
+    assert "atom.acq_rel" in kernel.asm["ptx"] and count(kernel, "uses TMA") == 2
+
+
+def test_no_load_passes_the_unused_acquire_after_a_spin():
+    kernel = compiled("spin")
+    assert "atom.acq_rel" in kernel.asm["ptx"] and count(kernel, "uses TMA") == 0
+
+
+def test_the_atomics_of_a_tile_share_their_fences():
+    @tegula.jit
+    def kernel(X):
+        i = tl.arange(0, 1024)
+        tl.store(X + 1024 + i, tl.atomic_add(X + i, 1))
+
+    with tegula.device("sim"):
+        found = re.findall(r"(?:fence|atom)\.\w+", kernel.warmup(tl.int32, grid=(1,)).asm["ptx"])
+    assert found == ["fence.acq_rel", *["atom.relaxed"] * 8, "fence.acq_rel"]
+
+
+@pytest.mark.parametrize("change", ["C", "bias"])
+def test_a_load_after_the_loop_costs_no_stage_and_is_prefetched(change):
+    kernel, plain = compiled(change), compiled(None)
+    assert count(kernel, "uses TMA") == 3 and count(kernel, "leaves under the next tile's dots") == 1
+    assert kernel.metadata.shared == plain.metadata.shared
+    assert "prefetch_tile" in loop_of_dots(kernel) and "prefetch_tile" not in plain.asm["sched"]
+
+
+@pytest.fixture
+def run_edited(monkeypatch, tmp_path):
+    """Runs the listed products with a change to one of their stages."""
+    for name, value in {"CACHE_DIR": tmp_path / "cache", "DUMP_DIR": tmp_path, "OVERRIDE_DIR": tmp_path}.items():
+        monkeypatch.setenv(f"TEGULA_{name}", str(value))
+    monkeypatch.setenv("TEGULA_SIM_GLOBAL_RACES", "1")
+
+    def launch(jobs, form):
+        table = np.int64(JOBS[jobs]) * [2 * TILE, 2 * TILE, 2 * TILE, 1]
+        with tegula.device("sim"):
+            tegula.jit(listed_products.fn)[(1,)](whole((12, SIDE, SIDE), f16), table, len(table), form)
+
+    def run(jobs, form, stage, old, new):
+        launch(jobs, form)
+        [path] = tmp_path.glob(f"*.{stage}")
+        text, changes = re.subn(old, new, path.read_text())
+        assert changes > 0
+        path.write_text(text)
+        launch(jobs, form)
+
+    return run
+
+
+@pytest.mark.parametrize("form", ["pointers", "descriptors"])
+@pytest.mark.parametrize("jobs", ["apart", "last tile"])
+def test_the_roles_meet_only_where_bytes_do(run_edited, jobs, form):
+    with contextlib.nullcontext() if jobs == "apart" else pytest.raises(ExecutionError, match="trap"):
+        run_edited(jobs, form, "ptx", r"barrier\.sync 5, \d+;", "trap;")
+
+
+@pytest.mark.parametrize("form", ["pointers", "descriptors"])
+def test_the_simulator_finds_a_missing_gate(run_edited, form):
+    with pytest.raises(ExecutionError, match=r"race on|missing proxy fence"):
+        run_edited("much later", form, "sched", r"\n *gate .*", "")
+
+
+def test_a_failed_guard_costs_a_gate_and_not_the_producer():
+    x, y = whole((9, SIDE, SIDE), f16), whole((5, SIDE, SIDE), f16)
+    with tegula.device("sim"):
+        apart, shared = (chain[(1,)](x, y, out, 4, 5, TILE).last for out in (x.copy(), x))
+    assert [count(kernel, "uses TMA") for kernel in (apart, shared)] == [3, 3]
+    assert [count(kernel, "waits at a gate") for kernel in (apart, shared)] == [0, 1]
