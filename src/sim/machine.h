@@ -123,6 +123,7 @@ struct AsyncCopy {
   uint32_t group;
   uint64_t serial;
   std::array<std::byte, kChunkBytes> atIssue;  // of the source
+  std::optional<uint32_t> arrivalTime = {};    // of the warp, when it asked an mbarrier to wait for this
 };
 
 // A stretch of global memory.

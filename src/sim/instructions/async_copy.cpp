@@ -20,6 +20,7 @@ void finishCopies(Warp& warp, int lane, IsDue isDue) {
     std::fill(std::copy_n(copy->from, copy->sourceBytes, copy->to.data), copy->to.data + copy->bytes, std::byte(0));
     Access access = warp.accessBy(lane, Use::Write, Via::AsyncCopy);
     access.instruction = copy->instruction;
+    access.time = copy->arrivalTime.value_or(access.time);
     access.needsNoFence = warp.device.options.allowUnfencedCopies;
     copy->to.block->shadow.settle(copy->to.address, copy->bytes, access);
     ++warp.device.changes;
@@ -94,9 +95,13 @@ Action arriveWhenDone(Decoder& d) {
     for (const int lane : EachLane{lanes}) {
       MBarrier& barrier = mbarrierAt(warp, lane, space, warp.addressOf(address, lane));
       if (!counted) ++barrier.pending;
-      const auto finish = [&warp, &barrier, lane, pc = warp.pc, issued = warp.queuesOf(lane).copiesIssued] {
+      // The arrival tells of the copies so far, but of nothing that the warp goes on to do while they are on their way.
+      for (AsyncCopy& copy : warp.queuesOf(lane).copies) copy.arrivalTime = copy.arrivalTime.value_or(warp.time);
+      VectorClock covered;
+      warp.release(covered);
+      const auto finish = [&warp, &barrier, lane, covered, pc = warp.pc, issued = warp.queuesOf(lane).copiesIssued] {
         finishCopies(warp, lane, [&](const AsyncCopy& copy) { return copy.serial < issued; });
-        warp.release(barrier.gathering);
+        barrier.gathering.join(covered);
         if (!signal(warp.device, barrier, 1, 0))
           warp.failAt(pc, lane, "too many arrivals: the mbarrier expects no more");
       };
