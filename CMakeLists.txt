@@ -39,6 +39,21 @@ if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   endif()
 endif()
 find_package(Threads REQUIRED)
+if(TEGULA_PYTHON)
+  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+endif()
+
+# Gives a target a library that is only headers: that of a Python package, as pyproject.toml declares, or the system's.
+function(tegula_use_headers target header module advice)
+  execute_process(COMMAND "${Python_EXECUTABLE}" -c "import importlib.util as u; print(u.find_spec('${module}').origin)"
+                  OUTPUT_VARIABLE package ERROR_QUIET)
+  cmake_path(GET package PARENT_PATH package)
+  find_path(headers ${header} HINTS "${package}" PATH_SUFFIXES include NO_CACHE)
+  if(NOT headers)
+    message(FATAL_ERROR "cannot find ${header}; to get it, run: ${advice}")
+  endif()
+  target_include_directories(${target} SYSTEM PRIVATE "${headers}")
+endfunction()
 
 add_library(tegula_flags INTERFACE)
 target_include_directories(tegula_flags INTERFACE src)
@@ -96,6 +111,7 @@ tegula_folder(cuda launch target)
 tegula_folder(model target)
 tegula_folder(runtime compile cpu sim cuda)
 tegula_folder(tools runtime)
+tegula_use_headers(tegula_runtime nlohmann/json.hpp nlohmann_json "apt-get install nlohmann-json3-dev")
 
 # The loops that kernels spend their time in on the host rely on the vectorizer.
 set_source_files_properties(src/ir/evaluate.cpp src/cpu/accesses.cpp src/cpu/dot.cpp src/cpu/strided.cpp PROPERTIES

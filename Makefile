@@ -22,7 +22,7 @@ CONFIGURE := $(CMAKE) -B build -DTEGULA_PRECOMPILE=ON $(BUILD_OPTIONS)
 # The package is installed in place: python/tegula is what `import tegula` finds, and the build puts the extension there.
 .venv/base: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(PIP) 'nanobind>=3.1,<4' numpy
+	$(PIP) 'nanobind>=3.1,<4' 'apache-tvm-ffi>=0.1.10,<0.2' nlohmann-json==3.12.0 numpy
 	cmake --version 2>/dev/null | grep -qE 'version (3\.(2[2-9]|[3-9][0-9])|[4-9])' || $(PIP) cmake
 	command -v ninja >/dev/null || $(PIP) ninja
 	$(PIP) --editable . --config-settings wheel.cmake=false

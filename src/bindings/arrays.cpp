@@ -1,6 +1,6 @@
 #include "bindings/arrays.h"
 
-#include <nanobind/ndarray.h>
+#include <dlpack/dlpack.h>
 #include <nanobind/stl/string_view.h>
 
 #include <algorithm>
@@ -12,60 +12,34 @@
 namespace tegula {
 namespace {
 
-using DLTensor = nb::dlpack::dltensor;
-using DLCode = nb::dlpack::dtype_code;
-
-// This layout and the next, which nanobind does not declare, are fixed by version 1 of DLPack.
-struct DLVersioned {
-  uint32_t major, minor;
-  void *manager, *deleter;
-  uint64_t flags;
-  DLTensor tensor;
-};
-
-}  // namespace
-
-struct DLPackExchange {
-  uint32_t major, minor;
-  void *older, *allocate, *exportOwned, *importOwned;
-  int (*view)(void* object, DLTensor* out);
-  int (*currentStream)(int32_t deviceType, int32_t deviceId, void** out);
-};
-
-namespace {
-
-constexpr int32_t kDLCpu = nb::device::cpu::value, kDLCuda = nb::device::cuda::value;
-constexpr int32_t kDLCudaHost = nb::device::cuda_host::value, kDLCudaManaged = nb::device::cuda_managed::value;
-constexpr uint64_t kDLReadOnly = 1, kDLCopied = 2;
-
 struct ElementType {
   DType dtype;
   const char* signature;
-  DLCode code;
+  DLDataTypeCode code;
   uint8_t bits;
 };
 
 constexpr ElementType kElementTypes[] = {
-    {DType::F32, "fp32", DLCode::Float, 32},
-    {DType::BF16, "bf16", DLCode::Bfloat, 16},
-    {DType::F16, "fp16", DLCode::Float, 16},
-    {DType::I32, "i32", DLCode::Int, 32},
-    {DType::I64, "i64", DLCode::Int, 64},
-    {DType::I1, "u1", DLCode::Bool, 8},
-    {DType::I8, "i8", DLCode::Int, 8},
-    {DType::I16, "i16", DLCode::Int, 16},
-    {DType::U8, "u8", DLCode::UInt, 8},
-    {DType::U16, "u16", DLCode::UInt, 16},
-    {DType::U32, "u32", DLCode::UInt, 32},
-    {DType::U64, "u64", DLCode::UInt, 64},
-    {DType::F64, "fp64", DLCode::Float, 64},
-    {DType::F8E4, "fp8e4nv", DLCode::Float8_E4M3FN, 8},
-    {DType::F8E5, "fp8e5", DLCode::Float8_E5M2, 8},
+    {DType::F32, "fp32", kDLFloat, 32},
+    {DType::BF16, "bf16", kDLBfloat, 16},
+    {DType::F16, "fp16", kDLFloat, 16},
+    {DType::I32, "i32", kDLInt, 32},
+    {DType::I64, "i64", kDLInt, 64},
+    {DType::I1, "u1", kDLBool, 8},
+    {DType::I8, "i8", kDLInt, 8},
+    {DType::I16, "i16", kDLInt, 16},
+    {DType::U8, "u8", kDLUInt, 8},
+    {DType::U16, "u16", kDLUInt, 16},
+    {DType::U32, "u32", kDLUInt, 32},
+    {DType::U64, "u64", kDLUInt, 64},
+    {DType::F64, "fp64", kDLFloat, 64},
+    {DType::F8E4, "fp8e4nv", kDLFloat8_e4m3fn, 8},
+    {DType::F8E5, "fp8e5", kDLFloat8_e5m2, 8},
 };
 
 const ElementType* elementTypeOf(const DLTensor& tensor) {
   for (const ElementType& type : kElementTypes) {
-    if (tensor.dtype == nb::dlpack::dtype{uint8_t(type.code), type.bits, 1}) return &type;
+    if (tensor.dtype.code == type.code && tensor.dtype.bits == type.bits && tensor.dtype.lanes == 1) return &type;
   }
   return nullptr;
 }
@@ -95,8 +69,8 @@ nb::object helper(const char* name) {
 }
 
 // Classes that have such a table live for good, so that their addresses stay theirs.
-const DLPackExchange* exchangeOf(PyTypeObject* type) {
-  static std::vector<std::pair<PyTypeObject*, const DLPackExchange*>> known;
+const DLPackExchangeAPI* exchangeOf(PyTypeObject* type) {
+  static std::vector<std::pair<PyTypeObject*, const DLPackExchangeAPI*>> known;
   for (const auto& [each, exchange] : known) {
     if (each == type) return exchange;
   }
@@ -105,10 +79,12 @@ const DLPackExchange* exchangeOf(PyTypeObject* type) {
   if (!nb::hasattr(cls, attribute)) return nullptr;
 
   const nb::object capsule = helper("exchange_table")(cls);
-  const DLPackExchange* exchange = nullptr;
+  const DLPackExchangeAPI* exchange = nullptr;
   if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api")) {
-    exchange = static_cast<const DLPackExchange*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
-    if (exchange->major != 1 || !exchange->view || !exchange->currentStream) exchange = nullptr;
+    exchange = static_cast<const DLPackExchangeAPI*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
+    if (exchange->header.version.major != DLPACK_MAJOR_VERSION || !exchange->dltensor_from_py_object_no_sync ||
+        !exchange->current_work_stream)
+      exchange = nullptr;
   }
   cls.inc_ref();
   return known.emplace_back(type, exchange).second;
@@ -117,13 +93,14 @@ const DLPackExchange* exchangeOf(PyTypeObject* type) {
 // (address, type's name or None, GPU's ordinal or -1 for the host or None, shape, strides in elements or None, whether
 // a write reaches the array and may)
 nb::tuple readCapsule(nb::handle capsule) {
-  const DLVersioned* versioned = nullptr;
+  const DLManagedTensorVersioned* versioned = nullptr;
   if (PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned")) {
-    versioned = static_cast<const DLVersioned*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor_versioned"));
-    if (versioned->major != 1) throw nb::buffer_error(format("it has version $0 of DLPack", versioned->major).c_str());
+    versioned = static_cast<const DLManagedTensorVersioned*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor_versioned"));
+    const uint32_t major = versioned->version.major;
+    if (major != DLPACK_MAJOR_VERSION) throw nb::buffer_error(format("it has version $0 of DLPack", major).c_str());
   }
   const auto* tensor =
-      versioned ? &versioned->tensor : static_cast<const DLTensor*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"));
+      versioned ? &versioned->dl_tensor : static_cast<const DLTensor*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"));
   if (!tensor) throw nb::python_error();
   nb::list shape, strides;
   for (int axis = 0; axis < tensor->ndim; ++axis) {
@@ -132,12 +109,13 @@ nb::tuple readCapsule(nb::handle capsule) {
   }
   const ElementType* type = elementTypeOf(*tensor);
   nb::object place = nb::none();
-  if (tensor->device.device_type == kDLCuda || tensor->device.device_type == kDLCudaManaged)
+  if (tensor->device.device_type == kDLCUDA || tensor->device.device_type == kDLCUDAManaged)
     place = nb::int_(tensor->device.device_id);
-  if (tensor->device.device_type == kDLCpu || tensor->device.device_type == kDLCudaHost) place = nb::int_(Array::kHost);
-  return nb::make_tuple(pointerOf(*tensor), type ? nb::object(nb::str(type->signature)) : nb::none(), place, shape,
-                        tensor->strides ? nb::object(strides) : nb::none(),
-                        !versioned || (versioned->flags & (kDLReadOnly | kDLCopied)) == 0);
+  if (tensor->device.device_type == kDLCPU || tensor->device.device_type == kDLCUDAHost) place = nb::int_(Array::kHost);
+  return nb::make_tuple(
+      pointerOf(*tensor), type ? nb::object(nb::str(type->signature)) : nb::none(), place, shape,
+      tensor->strides ? nb::object(strides) : nb::none(),
+      !versioned || (versioned->flags & (DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED)) == 0);
 }
 
 }  // namespace
@@ -162,16 +140,16 @@ void ArrayReader::clear() {
 }
 
 std::optional<Array> ArrayReader::readDirectly(PyObject* object) {
-  const DLPackExchange* exchange = exchangeOf(Py_TYPE(object));
+  const DLPackExchangeAPI* exchange = exchangeOf(Py_TYPE(object));
   if (!exchange) return std::nullopt;
-  DLTensor tensor{};
-  if (exchange->view(object, &tensor) != 0) {
+  DLTensor tensor{.device = {kDLCPU}};
+  if (exchange->dltensor_from_py_object_no_sync(object, &tensor) != 0) {
     PyErr_Clear();
     return std::nullopt;
   }
   // A host array's whole storage is needed, of which DLPack says nothing.
   const ElementType* type = elementTypeOf(tensor);
-  if (tensor.device.device_type != kDLCuda || !type || lacksMemory(object, tensor)) return std::nullopt;
+  if (tensor.device.device_type != kDLCUDA || !type || lacksMemory(object, tensor)) return std::nullopt;
   if (owners_.empty() || owners_.back().gpu != tensor.device.device_id || !owners_.back().exchange) {
     owners_.push_back({tensor.device.device_id, exchange});
   }
@@ -204,7 +182,7 @@ std::optional<Array> ArrayReader::read(PyObject* object, std::string_view name) 
 cuda::Stream ArrayReader::Owner::stream() const {
   if (!exchange) return named ? *named : streamOf(helper("current_stream")(gpu));
   void* current = nullptr;
-  if (exchange->currentStream(kDLCuda, gpu, &current) != 0) throw nb::python_error();
+  if (exchange->current_work_stream(kDLCUDA, gpu, &current) != 0) throw nb::python_error();
   return static_cast<cuda::Stream>(current);
 }
 

@@ -7,9 +7,9 @@
 #include "cuda/driver.h"
 #include "runtime/executors/arguments.h"
 
-namespace tegula {
+struct DLPackExchangeAPI;
 
-struct DLPackExchange;
+namespace tegula {
 
 // Reads the arrays of one launch, and tells its arguments their streams. PyTorch's GPU tensors come through DLPack's
 // table of C functions, without Python; tegula/runtime/arrays.py describes all other arrays.
@@ -32,7 +32,7 @@ class ArrayReader {
  private:
   struct Owner {
     int gpu;
-    const DLPackExchange* exchange = nullptr;
+    const DLPackExchangeAPI* exchange = nullptr;
     std::optional<cuda::Stream> named = std::nullopt;  // with neither, it is PyTorch's current stream
 
     cuda::Stream stream() const;

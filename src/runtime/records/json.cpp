@@ -1,12 +1,11 @@
+// The keys of dumped stages are digests of what this prints, so its layout and its escapes are part of their format.
 #include "runtime/records/json.h"
 
 #include <algorithm>
-#include <charconv>
 
 namespace tegula {
 namespace {
 
-constexpr int kMaxDepth = 16;
 constexpr int kDepthOnLines = 2;  // objects this deep are printed on one line
 
 void require(bool condition) {
@@ -28,81 +27,7 @@ void printText(std::string& out, std::string_view text) {
   out += '"';
 }
 
-struct Reader {
-  std::string_view rest;
-
-  char peek() {
-    rest.remove_prefix(std::min(rest.find_first_not_of(" \n"), rest.size()));
-    return rest.empty() ? '\0' : rest[0];
-  }
-
-  char take() {
-    require(!rest.empty());
-    const char letter = rest[0];
-    rest.remove_prefix(1);
-    return letter;
-  }
-
-  bool accept(char letter) { return peek() == letter && take(); }
-
-  int64_t integer(std::string_view digits, int base) {
-    int64_t value = 0;
-    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value, base);
-    require(error == std::errc());
-    rest.remove_prefix(end - digits.data());
-    return value;
-  }
-
-  char escaped() {
-    const char letter = take();
-    if (letter == 'u') return char(integer(rest.substr(0, 4), 16));
-    return letter == 'n' ? '\n' : letter;
-  }
-
-  std::string text() {
-    require(accept('"'));
-    std::string text;
-    for (char letter = take(); letter != '"'; letter = take()) text += letter == '\\' ? escaped() : letter;
-    return text;
-  }
-
-  Json list(int depth) {
-    std::vector<Json> items;
-    while (!accept(']')) {
-      require(items.empty() || accept(','));
-      items.push_back(value(depth));
-    }
-    return items;
-  }
-
-  Json object(int depth) {
-    Json object;
-    for (bool first = true; !accept('}'); first = false) {
-      require(first || accept(','));
-      const std::string key = text();
-      require(accept(':'));
-      object.set(key, value(depth));
-    }
-    return object;
-  }
-
-  Json value(int depth) {
-    require(depth < kMaxDepth);
-    if (accept('[')) return list(depth + 1);
-    if (accept('{')) return object(depth + 1);
-    if (peek() == '"') return text();
-    return integer(rest, 10);
-  }
-};
-
 }  // namespace
-
-Json Json::parse(std::string_view text) {
-  Reader reader{text};
-  Json value = reader.value(0);
-  require(reader.peek() == '\0');
-  return value;
-}
 
 std::string Json::print() const {
   std::string out;

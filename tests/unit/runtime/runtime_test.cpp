@@ -28,11 +28,45 @@ TEST(Json, ReadsWhatItPrints) {
   EXPECT_THROW(read.at("text").integer(), BadJson);
 }
 
+// The keys of dumped stages are digests of such text.
+TEST(Json, PrintsAsTheFirstReleaseDid) {
+  const Json inner = Json().set("z", -1).set("deep", Json().set("a", 1).set("b", Json()));
+  const Json json = Json()
+                        .set("text", std::string("\"\\/\n\t\r\x7F\xC3\xA9\xFF"))
+                        .set("list", std::vector<Json>{1, std::vector<Json>{}})
+                        .set("inner", inner);
+  EXPECT_EQ(json.print(),
+            "{\n"
+            "  \"text\": \"\\\"\\\\/\\n\\u0009\\u000d\x7F\xC3\xA9\xFF\",\n"
+            "  \"list\": [1, []],\n"
+            "  \"inner\": {\n"
+            "    \"z\": -1,\n"
+            "    \"deep\": {\"a\": 1, \"b\": {}}\n"
+            "  }\n"
+            "}\n");
+  EXPECT_EQ(Json::parse(json.print()).print(), json.print());
+}
+
+TEST(Json, KeepsBytesThatAreNotUtf8) {
+  std::string text = "\xEF\x9E\x80\xEF\x9F\xBF";  // what stands for two of them while they are parsed
+  for (int byte = 0; byte < 256; ++byte) text += char(byte);
+  EXPECT_EQ(Json::parse(Json().set(text, text).print()).at(text).text(), text);
+}
+
+TEST(Json, ReadsWhatOtherProgramsWrite) {
+  EXPECT_EQ(Json::parse("\t\"\\t\\u00e9\\ud83d\\ude00\"\r\n").text(), "\t\xC3\xA9\xF0\x9F\x98\x80");
+  EXPECT_EQ(Json::parse("9223372036854775807").integer(), INT64_MAX);
+  for (const char* text : {"9223372036854775808", "-9223372036854775809", "1.5", "1e999", "true", "null", "1 1"}) {
+    EXPECT_THROW(Json::parse(text), BadJson) << text;
+  }
+}
+
 TEST(Json, RefusesEveryTruncation) {
   const std::string text = R"({"a": [1, -2, {"b": "c\u0001\n"}], "d": 3})";
   EXPECT_EQ(Json::parse(text).at("d").integer(), 3);
   for (size_t size = 0; size < text.size(); ++size) EXPECT_THROW(Json::parse(text.substr(0, size)), BadJson) << size;
   EXPECT_THROW(Json::parse(std::string(100000, '[')), BadJson);
+  EXPECT_THROW(Json::parse(std::string(100000, '[') + std::string(100000, ']')), BadJson);
 }
 
 TEST(Records, KeepAWholePlan) {
