@@ -1,8 +1,10 @@
 #include "compile/assemble.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <spawn.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -19,10 +21,9 @@
 #include <vector>
 
 #include "compile/interrupts.h"
+#include "compile/ptxas_environment.h"
 #include "support/error.h"
 #include "support/files.h"
-
-extern char** environ;  // NOLINT(readability-redundant-declaration): only some systems declare it
 
 namespace tegula {
 namespace {
@@ -57,16 +58,38 @@ struct Workspace {
 
 thread_local const std::atomic<bool>* stopFlag = nullptr;
 
+// Sleeps for a short while, but not past the end of a process.
+class ExitWatch {
+ public:
+  explicit ExitWatch([[maybe_unused]] pid_t process) {
+#ifdef SYS_pidfd_open
+    watched_.fd = int(syscall(SYS_pidfd_open, process, 0));
+#endif
+  }
+  ~ExitWatch() {
+    if (watched_.fd >= 0) close(watched_.fd);
+  }
+  ExitWatch(const ExitWatch&) = delete;
+  ExitWatch& operator=(const ExitWatch&) = delete;
+
+  // Before Linux 5.3 there is nothing to watch, and the whole time passes.
+  void sleep() { poll(&watched_, 1, watched_.fd < 0 ? 1 : kMilliseconds); }
+
+ private:
+  static constexpr int kMilliseconds = 10;
+  pollfd watched_{.fd = -1, .events = POLLIN};
+};
+
 // The status stays 0 in a process that ignores SIGCHLD, where only the missing output tells of failure.
 int statusOf(pid_t child) {
-  constexpr int kPollMicroseconds = 500;
+  ExitWatch watch(child);
   int status = 0;
   try {
     while (waitpid(child, &status, WNOHANG) == 0) {
       // Not an error of the assembler's, after which the driver would be asked in its place.
       if (stopFlag && *stopFlag) throw UserError(ErrorKind::Launch, nullptr, "assembling was stopped");
       pollInterrupts();
-      usleep(kPollMicroseconds);
+      watch.sleep();
     }
   } catch (...) {
     kill(child, SIGKILL);
@@ -76,12 +99,17 @@ int statusOf(pid_t child) {
   return status;
 }
 
+std::vector<char*> nullTerminated(std::vector<std::string>& words) {
+  std::vector<char*> pointers(words.size() + 1);
+  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
+  return pointers;
+}
+
 // Returns whether the command succeeded. Spawning copies no page tables, which a large process would pay dearly for.
 bool run(std::vector<std::string> command, const std::string& log) {
-  std::vector<char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (std::string& word : command) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
+  static const bool withHugePages = !returnsFreePages();
+  std::vector<std::string> environment = environmentForPtxas(withHugePages);
+  const std::vector<char*> arguments = nullTerminated(command), variables = nullTerminated(environment);
 
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
@@ -96,7 +124,7 @@ bool run(std::vector<std::string> command, const std::string& log) {
   posix_spawnattr_setsigmask(&attributes, &blocked);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
   pid_t child = 0;
-  const int cause = posix_spawn(&child, arguments[0], &actions, &attributes, arguments.data(), environ);
+  const int cause = posix_spawn(&child, arguments[0], &actions, &attributes, arguments.data(), variables.data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (cause != 0) failTo("run " + command[0], cause);

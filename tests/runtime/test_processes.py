@@ -102,6 +102,14 @@ def test_ptxas_outlives_a_ctrl_c_that_the_program_ignores(slow_ptxas):
         signal.signal(signal.SIGINT, before)
 
 
+def test_ptxas_has_the_users_variables_and_their_tunables_come_last(slow_ptxas, monkeypatch):
+    (slow_ptxas / "ptxas").write_text('#!/bin/sh\necho "$GREETING $GLIBC_TUNABLES" >$6\n')
+    monkeypatch.setenv("GREETING", "hello")
+    monkeypatch.setenv("GLIBC_TUNABLES", "glibc.malloc.hugetlb=0")
+    said = unassembled().asm["cubin"]
+    assert said.startswith(b"hello glibc.malloc.top_pad=") and said.endswith(b":glibc.malloc.hugetlb=0\n")
+
+
 def test_ctrl_c_stops_the_schedule_and_leaves_no_trace(monkeypatch, tmp_path):
     monkeypatch.setenv("TEGULA_DEVICE", "sim")
     monkeypatch.setenv("TEGULA_CACHE_DIR", str(tmp_path))

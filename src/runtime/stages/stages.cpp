@@ -55,13 +55,16 @@ void Stages::describe() {
   entry_.setField("options", toJson(options_));
 }
 
-const std::string& Stages::tile() {
+bool Stages::makeTile() {
   if (!tile_) tile_ = entry_.read("tile");
-  if (!tile_) {
-    tile_ = print(optimized());
-    entry_.write("tile", *tile_);
-    entry_.commit();
-  }
+  if (tile_) return false;
+  tile_ = print(optimized());
+  entry_.write("tile", *tile_);
+  return true;
+}
+
+const std::string& Stages::tile() {
+  if (makeTile()) entry_.commit();
   return *tile_;
 }
 
@@ -76,7 +79,7 @@ const GpuProgram& Stages::program() {
   if (!program_) program_ = cachedProgram();
   if (!program_) {
     const trace::Span span("compile", source_.name());
-    tile();  // so that it is there to read if lowering fails
+    makeTile();  // so that it is there to read if lowering fails
     program_ = lowerForGpu(optimized(), target_, options_);
     entry_.write("sched", program_->sched);
     entry_.write("ptx", program_->ptx);

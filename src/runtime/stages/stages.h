@@ -57,6 +57,7 @@ class Stages {
 
  private:
   void describe();
+  bool makeTile();  // returns whether the entry has changed, and leaves committing it to the caller
   std::optional<GpuProgram> cachedProgram() const;
   std::optional<Assembly> cachedAssembly(const std::string& assembler) const;
 
