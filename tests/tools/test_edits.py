@@ -94,11 +94,13 @@ def test_an_edited_tile_may_use_a_descriptor(device, folder):
 @pytest.mark.devices("sim")
 def test_the_first_releases_keys_and_digests_hold(device, folder, capfd):
     """Files whose digests hold are no edits, so a new dump under the same key replaces them."""
-    shutil.copytree(ROOT / "tests/tools/released", folder, ignore=shutil.ignore_patterns("*.py", "__pycache__"))
-    released = {path: path.stat().st_ino for path in folder.iterdir()}
+    folder.mkdir()
+    for path in ROOT.glob("tests/tools/released/product-*"):
+        shutil.copy2(path, folder)
+    released = {path: path.stat().st_mtime_ns for path in folder.iterdir()}
     assert runpy.run_path(str(ROOT / "tests/tools/released/product.py"))["added"]() == {1000}
     assert capfd.readouterr().err == "" and set(folder.iterdir()) == set(released)
-    assert all(path.stat().st_ino != inode for path, inode in released.items())
+    assert [path.name for path, time in released.items() if path.stat().st_mtime_ns == time] == []
 
 
 def test_the_latest_edited_stage_wins(folder, capfd):
