@@ -85,10 +85,11 @@ constexpr Pass kGpuPasses[] = {
     {"read-once",        onSchedule<readOnce>,        Need::Required},
     {"relax-atomics",    onSchedule<relaxAtomics>},
     {"fit-warps",        onSchedule<fitWarps>},
+    {"align-rows",       onSchedule<alignRows>},
+    {"test-alignment",   onSchedule<testAlignment>},                    // of what that has left narrow
     {"load-by-tma",      onSchedule<loadByTma>,       Need::Guarded},
     {"load-by-producer", onSchedule<loadByProducer>,  Need::Guarded},
     {"store-by-tma",     onSchedule<storeByTma>,      Need::Guarded},
-    {"align-rows",       onSchedule<alignRows>},
     {"load-read-only",   onSchedule<loadReadOnly>,    Need::Guarded},
     {"stage-operands",   onSchedule<stageOperands>,   Need::Required},
     {"order-programs",   onSchedule<orderPrograms>,   Need::Guarded},

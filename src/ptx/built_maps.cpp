@@ -1,5 +1,6 @@
-// Each warp builds the maps that it uses, so no warp waits for another. It keeps them in a place that it claims from a
-// pool in the module's own memory. The pool has a place for each warp that can be resident, of whichever launches.
+// Each warp builds the maps that it uses, so no warp waits for another. It keeps them in a place that it claims, for
+// its first map, from a pool in the module's own memory. The pool has a place for each warp that can be resident, of
+// whichever launches.
 //
 // TMA reads at a map's base even for a box that lies wholly outside, and a table may hold any address for a tile that
 // is masked off. So the base is the pool, and two more dimensions reach from there to any pointer.
@@ -18,9 +19,11 @@ namespace {
 constexpr int kMapBytes = 128, kFlagBytes = 4;
 constexpr int kMostResidentBlocks = 32, kReservedSharedBytes = 1024;
 
-// What a warp knows of one build_map: whether it is yet to be built, which of its rooms is in use, where the first of
-// those is, and where the pool is.
-enum Variable { kIsStale, kTurn, kFirstRoom, kPool };
+constexpr int kNoPlace = -1;
+
+// What a warp knows of one build_map: whether it is yet to be built, which of its rooms is in use, and the number of
+// the warp's place. The last two are constants: the size of a place, and where in it the map's rooms start.
+enum Variable { kIsStale, kTurn, kPlace, kPlaceBytes, kFirstRoom };
 
 // Null for a map that copies out.
 const Value* ringOf(const Op& map) {
@@ -41,84 +44,102 @@ Reg addressOfVariable(Emitter& e, const std::string& name, int64_t bytes) {
   return e.ptx.pure(Width::B64, "mov.u64 $d, $0;", name);
 }
 
-class Place {
+Reg generic(Emitter& e, Reg global) { return e.ptx.pure(Width::B64, "cvta.global.u64 $d, $0;", global); }
+
+// The pool of the role that uses a map. Of a producer, only the first warp copies.
+class Pool {
  public:
-  Place(Emitter& e, std::vector<const Op*> maps)
+  Pool(Emitter& e, const Op& map)
       : e_(e),
-        maps_(std::move(maps)),
-        isProducers_(std::ranges::any_of(maps_, [](const Op* map) { return ringOf(*map) != nullptr; })),
-        warps_(isProducers_ ? 1 : e.threads / kWarpSize),
+        map_(map),
+        variables_(e.variables.at(map.result())),
+        name_(ringOf(map) ? "__tegula_maps_in" : "__tegula_maps_out"),
+        warps_(ringOf(map) ? 1 : e.threads / kWarpSize),
         // Some cards have more multiprocessors than the flagship.
         count_(int(std::bit_ceil(unsigned(e.target.multiprocessors))) * mostResidentBlocks(e) * warps_) {}
 
-  void claim() {
-    int bytes = 0;
-    for (const Op* map : maps_) bytes += roomsOf(*map) * kMapBytes;
-    const std::string name = format("__tegula_maps_$0", isProducers_ ? "in" : "out");
-    const Reg pool = addressOfVariable(e_, name, int64_t(count_) * bytes);
-    flags_ = addressOfVariable(e_, name + "_taken", int64_t(count_) * kFlagBytes);
-    number_ = findFree();
-    Reg room = addScaled(e_.ptx, pool, number_, false, bytes);
-    for (const Op* map : maps_) {
-      const Reg turn = e_.ptx.fresh(Width::B32);
-      e_.ptx.assign(turn, word(0));
-      e_.variables[map->result()] = {e_.ptx.fresh(Width::Pred), turn, room, pool};
-      room = room.plus(int64_t(roomsOf(*map)) * kMapBytes);
-    }
+  Reg start() const { return addressOfVariable(e_, name_, count_ * variables_[kPlaceBytes].offset); }
+  Reg hasPlace() const { return compare(e_.ptx, "ne", false, place(), word(kNoPlace)); }
+
+  // Of the map as it was last built.
+  Reg room() const {
+    Reg offset = multiply(e_.ptx, place(), variables_[kPlaceBytes]);
+    if (roomsOf(map_) > 1) offset = add(e_.ptx, offset, multiply(e_.ptx, turn(), word(kMapBytes)));
+    return e_.ptx.plain(addScaled(e_.ptx, start().plus(variables_[kFirstRoom].offset), offset, false, 1));
   }
 
-  // Once no copy can still read a map.
-  void release() const {
-    std::vector<const Value*> awaited;
-    for (const Op* map : maps_) {
-      const Value* ring = ringOf(*map);
-      if (std::ranges::count(awaited, ring) != 0) continue;
-      ring ? awaitFills(e_, ring) : e_.ptx.effect("cp.async.bulk.wait_group 0;");
-      awaited.push_back(ring);
-    }
-    e_.ptx.effect("$0st.release.gpu.global.b32 $1, 0;", guard(bitAnd(e_.ptx, e_.elect(true), holds())),
-                  flagOf(number_));
+  void takeNextRoom() const {
+    if (roomsOf(map_) == 1) return;
+    const Reg next = turn().plus(1), wraps = compare(e_.ptx, "eq", false, next, word(roomsOf(map_)));
+    e_.ptx.assign(variables_[kTurn], select(e_.ptx, wraps, word(0), next));
   }
-
- private:
-  Reg holds() const { return isProducers_ ? isFirstWarp(e_) : truth(true); }
-  Arg flagOf(Reg number) const { return address(addScaled(e_.ptx, flags_, number, false, kFlagBytes)); }
-  Reg wrapped(Reg number) const { return e_.ptx.pure(Width::B32, "rem.u32 $d, $0, $1;", number, count_); }
 
   // The search starts at the places of this multiprocessor, where only its other blocks are in the way.
-  Reg findFree() const {
+  void claim() const {
     Writer& ptx = e_.ptx;
     const Reg first = multiply(ptx, ptx.pure(Width::B32, "mov.u32 $d, %smid;"), word(mostResidentBlocks(e_) * warps_));
-    const Reg number = ptx.fresh(Width::B32), old = ptx.fresh(Width::B32), isTaken = ptx.fresh(Width::Pred);
-    ptx.assign(number, e_.shuffle("idx", wrapped(isProducers_ ? first : add(ptx, first, e_.warpId())), word(0)));
+    const Reg old = ptx.fresh(Width::B32), isTaken = ptx.fresh(Width::Pred);
+    ptx.assign(variables_[kPlace],
+               e_.shuffle("idx", wrapped(warps_ > 1 ? add(ptx, first, e_.warpId()) : first), word(0)));
     const std::string again = ptx.newLabel();
     ptx.effect("$0:", again);
     ptx.openScope();
-    const Reg tried = ptx.rewritten(number);
+    const Reg tried = place();
     ptx.assign(old, word(0));
-    ptx.effect("$0atom.acquire.gpu.global.exch.b32 $1, $2, 1;", guard(bitAnd(ptx, e_.elect(), holds())), output(old),
-               flagOf(tried));
+    ptx.effect("$0atom.acquire.gpu.global.exch.b32 $1, $2, 1;", guard(e_.elect()), output(old), flagOf(tried));
     ptx.effect("vote.sync.any.pred $0, $1, -1;", output(isTaken),
                compare(ptx, "ne", false, ptx.rewritten(old), word(0)));
-    ptx.assign(number, select(ptx, isTaken, wrapped(tried.plus(warps_)), tried));
+    ptx.assign(variables_[kPlace], select(ptx, isTaken, wrapped(tried.plus(warps_)), tried));
     ptx.effect("$0bra.uni $1;", guard(isTaken), again);
     ptx.closeScope();
-    return ptx.rewritten(number);
+  }
+
+  void release() const { e_.ptx.effect("$0st.release.gpu.global.b32 $1, 0;", guard(e_.elect(true)), flagOf(place())); }
+
+ private:
+  Reg place() const { return e_.ptx.rewritten(variables_[kPlace]); }
+  Reg turn() const { return e_.ptx.rewritten(variables_[kTurn]); }
+  Reg wrapped(Reg number) const { return e_.ptx.pure(Width::B32, "rem.u32 $d, $0, $1;", number, count_); }
+
+  Arg flagOf(Reg number) const {
+    const Reg flags = addressOfVariable(e_, name_ + "_taken", count_ * kFlagBytes);
+    return address(addScaled(e_.ptx, flags, number, false, kFlagBytes));
   }
 
   Emitter& e_;
-  const std::vector<const Op*> maps_;
-  const bool isProducers_;
-  const int warps_, count_;
-  Reg flags_, number_;
+  const Op& map_;
+  const Regs variables_;
+  const std::string name_;
+  const int warps_;
+  const int64_t count_;
 };
 
-Reg generic(Emitter& e, Reg global) { return e.ptx.pure(Width::B64, "cvta.global.u64 $d, $0;", global); }
+void layOutPlace(Emitter& e, const std::vector<const Op*>& maps) {
+  const auto variable = [&](int64_t initial) {
+    const Reg fresh = e.ptx.fresh(Width::B32);
+    return e.ptx.assign(fresh, word(initial)), fresh;
+  };
+  const Reg place = variable(kNoPlace);
+  int bytes = 0;
+  for (const Op* map : maps) {
+    e.variables[map->result()] = {e.ptx.fresh(Width::Pred), variable(0), place, {}, word(bytes)};
+    bytes += roomsOf(*map) * kMapBytes;
+  }
+  for (const Op* map : maps) e.variables[map->result()][kPlaceBytes] = word(bytes);
+}
 
-Reg currentRoom(Emitter& e, const Op& map) {
-  const Regs& variables = e.variables.at(map.result());
-  if (roomsOf(map) == 1) return variables[kFirstRoom];
-  return addScaled(e.ptx, variables[kFirstRoom], e.ptx.rewritten(variables[kTurn]), false, kMapBytes);
+// Once no copy can still read a map.
+void leavePlace(Emitter& e, const std::vector<const Op*>& maps) {
+  const Pool pool(e, *maps[0]);
+  const Conditional ifClaimed(e.ptx, pool.hasPlace());
+  std::vector<const Value*> awaited;
+  for (const Op* map : maps) {
+    const Value* ring = ringOf(*map);
+    if (std::ranges::count(awaited, ring) != 0) continue;
+    ring ? awaitFills(e, ring) : e.ptx.effect("cp.async.bulk.wait_group 0;");
+    awaited.push_back(ring);
+  }
+  pool.release();
 }
 
 void fillIn(Emitter& e, const Op& map, Reg staging) {
@@ -144,7 +165,7 @@ void fillIn(Emitter& e, const Op& map, Reg staging) {
     extents.push_back(word(1 << kHalfBits));
     strides.push_back(constant(Width::B64, int64_t(1) << distance));
   }
-  set("global_address", generic(e, e.variables.at(map.result())[kPool]));
+  set("global_address", generic(e, Pool(e, map).start()));
   set("rank", word(std::ssize(box) - 1));
   setEach("box_dim", box);
   setEach("global_dim", extents);
@@ -161,28 +182,31 @@ void fillIn(Emitter& e, const Op& map, Reg staging) {
 void emitWithMaps(Emitter& e, const Block& block) {
   const std::vector<Op*> ops = block.walk();
   std::vector<const Op*> maps;
-  std::ranges::copy_if(ops, std::back_inserter(maps), [](const Op* op) { return op->is(Opcode::BuildMap); });
+  std::ranges::copy_if(ops, std::back_inserter(maps),
+                       [](const Op* op) { return op->is(Opcode::BuildMap) && op->result()->isUsed(); });
   if (maps.empty() || std::ranges::count(ops, Opcode::Roles, &Op::opcode) != 0) return void(e.emitBlock(block));
-  Place place(e, maps);
-  place.claim();
+  layOutPlace(e, maps);
   e.emitBlock(block);
-  place.release();
+  leavePlace(e, maps);
 }
 
-void emitBuildMap(Emitter& e, const Op& op) { e.ptx.assign(e.variables.at(op.result())[kIsStale], truth(true)); }
+void emitBuildMap(Emitter& e, const Op& op) {
+  if (op.result()->isUsed()) e.ptx.assign(e.variables.at(op.result())[kIsStale], truth(true));
+}
 
 Reg buildMapOnce(Emitter& e, const Op& copy, Reg staging, Reg mayBuild) {
   const Op& map = *builtMapOf(copy);
-  const Regs variables = e.variables.at(map.result());
+  const Pool pool(e, map);
+  const Reg isStale = e.variables.at(map.result())[kIsStale];
   {
-    const Conditional ifStale(e.ptx, bitAnd(e.ptx, e.ptx.rewritten(variables[kIsStale]), mayBuild));
-    if (roomsOf(map) > 1) {
-      const Reg next = e.ptx.rewritten(variables[kTurn]).plus(1);
-      e.ptx.assign(variables[kTurn],
-                   select(e.ptx, compare(e.ptx, "eq", false, next, word(roomsOf(map))), word(0), next));
+    const Conditional ifStale(e.ptx, bitAnd(e.ptx, e.ptx.rewritten(isStale), mayBuild));
+    {
+      const Conditional ifFirst(e.ptx, negate(e.ptx, pool.hasPlace()));
+      pool.claim();
     }
+    pool.takeNextRoom();
     fillIn(e, map, staging);
-    const Reg room = e.ptx.plain(currentRoom(e, map));
+    const Reg room = pool.room();
     e.ptx.effect("bar.warp.sync -1;");
     e.ptx.effect("tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned $0, $1, $2;",
                  address(room), address(e.ptx.plain(staging)), kMapBytes);
@@ -192,13 +216,13 @@ Reg buildMapOnce(Emitter& e, const Op& copy, Reg staging, Reg mayBuild) {
     e.ptx.effect("cp.async.bulk.wait_group.read 0;");
     e.ptx.effect("fence.proxy.async.shared::cta;");
     e.ptx.effect("bar.warp.sync -1;");
-    e.ptx.assign(variables[kIsStale], truth(false));
+    e.ptx.assign(isStale, truth(false));
   }
-  return generic(e, currentRoom(e, map));
+  return generic(e, pool.room());
 }
 
 Regs pointerCoordinates(Emitter& e, const Op& copy) {
-  const Reg pool = generic(e, e.variables.at(builtMapOf(copy)->result())[kPool]);
+  const Reg pool = generic(e, Pool(e, *builtMapOf(copy)).start());
   const Reg units = shift(e.ptx, subtract(e.ptx, e.scalar(copy.operand(arg::pointer)), pool), -kUnitShift);
   return {bitAnd(e.ptx, truncate(e.ptx, units), word((1 << kHalfBits) - 1)),
           truncate(e.ptx, shift(e.ptx, units, -kHalfBits))};

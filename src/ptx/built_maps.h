@@ -5,7 +5,7 @@
 
 namespace tegula::ptx {
 
-// Emits all that one role runs, or a whole kernel. Each of its warps that builds maps holds a place for them meanwhile.
+// Emits all that one role runs, or a whole kernel. At its end, each warp that has built maps gives up their place.
 void emitWithMaps(Emitter& e, const Block& block);
 
 // For a copy whose map is built, by the warp that issues it. Builds the map where `mayBuild` holds, unless that is

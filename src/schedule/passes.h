@@ -65,6 +65,7 @@ void padExtents(Function& function, Schedule& schedule);
 void readOnce(Function& function, Schedule& schedule);  // waits.cpp
 void relaxAtomics(Function& function, Schedule& schedule);
 void fitWarps(Function& function, Schedule& schedule);
+void testAlignment(Function& function, Schedule& schedule);
 void loadByTma(Function& function, Schedule& schedule);  // choose_windows.cpp
 void loadByProducer(Function& function, Schedule& schedule);
 void storeByTma(Function& function, Schedule& schedule);  // likewise

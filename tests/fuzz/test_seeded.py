@@ -27,6 +27,7 @@ REACHED_BY = {
     "delay-stores pair-blocks guard-lines carry-offsets trim-buffers",
     "attention": "guard-scales take-turns deepen-rings",
     "overlaps": "guard-overlaps relax-atomics announce-epilogues",
+    "tables": "test-alignment",
     "repeats": "halve-exponents",
 }
 REQUIRED = (

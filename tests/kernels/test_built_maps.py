@@ -6,6 +6,7 @@ import pytest
 import tegula
 import tegula.language as tl
 
+from .. import benchmarks
 from .arrays import blank, check, f16, f32, i32, i64, whole, wide
 
 NOWHERE = -1  # as an offset, for a null base
@@ -75,6 +76,20 @@ def test_grouped_product(tile, programs, num_warps, num_stages, builds):
     inputs, table, out, want = groups_of(sizes)
     compiled = grouped[(programs,)](inputs, out, table, len(sizes), *tile, num_warps=num_warps, num_stages=num_stages)
     check(out, want)
+    assert not builds or (built_copies(compiled) == 3 and compiled.last_variant == "fast")
+
+
+@pytest.mark.parametrize("tile, num_warps, num_stages", [((128, 256, 64), 8, 3), ((128, 128, 64), 4, 4)])
+def test_the_benchmark_s_table_of_addresses(tile, num_warps, num_stages, device, builds):
+    sizes = [(130, 80, 336), (0, 64, 64), (1, 272, 32), (64, 16, 0), (70, 45, 77), (300, 264, 200)]
+    inputs, table, out, want = groups_of(sizes)
+    if device == "cuda":
+        inputs, out = (pytest.importorskip("torch").from_numpy(x).cuda() for x in (inputs, out))
+    starts = [x.data_ptr() if device == "cuda" else x.ctypes.data for x in (inputs, inputs, out)]
+    addresses, strides = starts + 2 * table[:, 0].reshape(-1, 3), i32(table[:, 3])
+    kernel = benchmarks.load("other_kernels").grouped_descriptor_matmul
+    compiled = kernel[(3,)](addresses, i32(sizes), strides, 6, *tile, num_warps=num_warps, num_stages=num_stages)
+    check(out.cpu().numpy() if device == "cuda" else out, want)
     assert not builds or (built_copies(compiled) == 3 and compiled.last_variant == "fast")
 
 

@@ -10,6 +10,8 @@
 namespace tegula {
 namespace {
 
+constexpr int64_t kLeastRows = 64;  // of a warpgroup's dot
+
 // A descriptor's offsets and extents are just what a built map and its coordinates are made of.
 Forms formsFor(const Op& access, MapMaker maker) {
   if (maker == MapMaker::Launch) return Forms();
@@ -18,6 +20,9 @@ Forms formsFor(const Op& access, MapMaker maker) {
 
 bool mayExit(const Op& op) { return op.is(Opcode::Asm) && op.get(attr::text).find("exit") != std::string::npos; }
 
+// Smaller ones are bound by latency, to which building a map only adds.
+bool isLargeDot(const Op* op) { return op->is(Opcode::Dot) && op->type().shape[op->type().rank() - 2] >= kLeastRows; }
+
 }  // namespace
 
 // A thread that leaves by inline PTX would keep its place in the pool of maps for ever.
@@ -25,10 +30,12 @@ WindowFinder::WindowFinder(Function& function, LaunchPlan& plan)
     : plan_(plan),
       ranges_(function),
       alignment_(function),
-      mayBuild_(std::ranges::none_of(function.walk(), [](const Op* op) { return mayExit(*op); })) {}
+      mayBuild_(std::ranges::none_of(function.walk(), [](const Op* op) { return mayExit(*op); })),
+      hasLargeDot_(std::ranges::any_of(function.walk(), isLargeDot)) {}
 
 MapMaker WindowFinder::makerOf(const Op& access) const {
-  if (!mayBuild_ || !obstacle(access, MapMaker::Launch)) return MapMaker::Launch;
+  const bool gains = hasLargeDot_ || access.has(attr::descriptor);
+  if (!mayBuild_ || !gains || !obstacle(access, MapMaker::Launch)) return MapMaker::Launch;
   Forms forms(Forms::Bases::Any);
   LaunchPlan trial;
   PolynomialTerms terms(forms, ranges_, alignment_, trial);

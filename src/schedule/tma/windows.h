@@ -36,7 +36,7 @@ class WindowFinder {
   LaunchPlan& plan_;
   const Ranges ranges_;
   const Alignment alignment_;
-  const bool mayBuild_;
+  const bool mayBuild_, hasLargeDot_;
 };
 
 }  // namespace tegula
