@@ -1,4 +1,4 @@
-"""Addresses, strides and extents from a table, with no promise. The kernel tests them, and both ways give one result."""
+"""Addresses, strides and extents from a table, with no promise. The kernel tests them, and both ways agree."""
 
 import numpy as np
 import pytest
