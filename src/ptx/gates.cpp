@@ -19,6 +19,12 @@ void forget(Emitter& e) {
   for (size_t i = 0; i < kEnds; ++i) e.ptx.assign(e.marked[i], constant(Width::B64, i % 2 == 0 ? -1 : 0));
 }
 
+Reg isMet(Emitter& e, const Op& gate) {
+  const Reg start = e.ptx.rewritten(e.marked[startOf(gate)]), stop = e.ptx.rewritten(e.marked[startOf(gate) + 1]);
+  const Reg startsBefore = compare(e.ptx, "lt", false, start, e.scalar(gate.operand(arg::stop)));
+  return bitAnd(e.ptx, startsBefore, compare(e.ptx, "lt", false, e.scalar(gate.operand(arg::start)), stop));
+}
+
 const Op& rolesAround(const Op& op) {
   const Op* roles = &op;
   while (roles->parent()) roles = roles->parent();
@@ -48,9 +54,11 @@ void emitMark(Emitter& e, const Op& op) {
 // stores must have reached L2, where TMA reads, and the proxy fences order them with what TMA does afterwards.
 void emitGate(Emitter& e, const Op& op) {
   const Op& roles = rolesAround(op);
-  const Reg start = e.ptx.rewritten(e.marked[startOf(op)]), stop = e.ptx.rewritten(e.marked[startOf(op) + 1]);
-  const Conditional ifMet(e.ptx, bitAnd(e.ptx, compare(e.ptx, "lt", false, start, e.scalar(op.operand(arg::stop))),
-                                        compare(e.ptx, "lt", false, e.scalar(op.operand(arg::start)), stop)));
+  if (op.next()->is(Opcode::Gate)) return;  // the last of a row stands for all
+  Reg isAnyMet = truth(false);
+  for (const Op* gate = &op; gate && gate->is(Opcode::Gate); gate = gate->previous())
+    isAnyMet = bitOr(e.ptx, isAnyMet, isMet(e, *gate));
+  const Conditional ifMet(e.ptx, isAnyMet);
   e.ptx.effect("cp.async.bulk.wait_group 0;");
   e.ptx.effect("fence.acq_rel.gpu;");
   e.ptx.effect("fence.proxy.async.global;");

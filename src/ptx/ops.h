@@ -30,7 +30,7 @@ Reg fullBarrier(Emitter& emitter, const Value* ring);
 // The producer waits until all that it has copied into the ring has arrived.
 void awaitFills(Emitter& emitter, const Value* ring);
 
-// Before the roles part: nothing is marked yet.
+// At the start of each role: nothing is marked yet.
 void openGates(Emitter& emitter, const Op& roles);
 // Waits for all threads of both roles.
 void meetOtherRole(Emitter& emitter, const Op& roles);

@@ -194,12 +194,12 @@ void emitRoles(Emitter& e, const Op& op) {
   initializeRings(e, op);
   e.barrier();
   meetOtherBlock(e);
-  openGates(e, op);
   e.ptx.effect("$0bra.uni $1;", guard(compare(e.ptx, "le", false, word(consumers), e.warpInBlock())), producer);
 
   e.ptx.openScope();
   e.enterRole(0, consumers, kConsumersBarrier);
   if (!registers.empty()) e.ptx.effect("setmaxnreg.inc.sync.aligned.u32 $0;", registers[0]);
+  openGates(e, op);
   emitWithMaps(e, op.region(0));
   e.ptx.effect("bra.uni $0;", end);
   e.ptx.closeScope();
@@ -210,6 +210,7 @@ void emitRoles(Emitter& e, const Op& op) {
   if (producingWarps(op) < op.get(attr::warps)[1])
     e.ptx.effect("$0bra.uni $1;", guard(compare(e.ptx, "ne", false, e.warpInBlock(), word(consumers))), end);
   e.enterRole(consumers, producingWarps(op), kProducerBarrier);
+  openGates(e, op);
   emitWithMaps(e, op.region(1));
   if (op.has(attr::copied)) e.ptx.effect("cp.async.wait_all;");
   outliveArrivals(e, op);

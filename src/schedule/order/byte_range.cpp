@@ -132,7 +132,7 @@ class Bounder {
       case Add: return sum(a, b);
       case AddPtr: return sum(a, inBytes(b, op.type()));
       case Sub: return difference(a, b);
-      case Mul: return {b_.binary(Mul, a.low, b.low), product(a.high, b.high)};
+      case Mul: return {times(a.low, b.low), product(a.high, b.high)};
       case Div: return {b_.binary(Div, a.low, b.high), b_.binary(Div, a.high, positive(b.low))};
       case Rem: positive(b.low); return {zero, b_.binary(Min, a.high, apply(Sub, b.high, 1))};
       case Shr: return {b_.binary(Shr, a.low, b.high), b_.binary(Shr, a.high, b.low)};
@@ -189,9 +189,20 @@ class Bounder {
     return {b_.cast(span.low, dtype), b_.cast(span.high, dtype)};
   }
 
+  // Only of 32 bits of each factor, which takes one instruction.
+  Value* times(Value* a, Value* b) {
+    const auto lowHalf = [&](Value* factor) { return b_.cast(b_.cast(factor, DType::U32), factor->type.dtype); };
+    Value* first = lowHalf(a);
+    return b_.binary(Mul, first, lowHalf(b));
+  }
+
   Value* product(Value* a, Value* b) {
-    requireWithin(0, b_.binary(MulHigh, a, b));
-    return checked(b_.binary(Mul, a, b));
+    if (a->type.dtype == DType::U32) {
+      requireWithin(0, b_.binary(MulHigh, a, b));
+    } else {
+      requireWithin(kNarrowBits, b_.binary(Or, a, b));
+    }
+    return checked(times(a, b));
   }
 
   Value* positive(Value* value) {

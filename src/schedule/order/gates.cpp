@@ -1,6 +1,8 @@
 #include "schedule/order/gates.h"
 
 #include <algorithm>
+#include <unordered_set>
+#include <utility>
 
 #include "analysis/effects.h"
 #include "schedule/common/queries.h"
@@ -11,6 +13,44 @@ namespace {
 
 bool warpCanRun(const std::vector<Op*>& ops) {
   return std::ranges::all_of(ops, [](const Op* op) { return canRun(*op, Producer::Warp); });
+}
+
+// Moves what the gate needs of the ops `between` up before the row, unless any of that is more than arithmetic.
+bool bringOperands(const Op& gate, std::vector<Op*>& between, Op& row) {
+  std::unordered_set<const Op*> needed;
+  const auto need = [&](const Op& user) {
+    for (const Value* operand : user.operands()) needed.insert(operand->def());
+  };
+  need(gate);
+  for (auto op = between.rbegin(); op != between.rend(); ++op) {
+    if (!needed.contains(*op)) continue;
+    if (!(*op)->hasAll(Pure)) return false;
+    need(**op);
+  }
+  for (Op* op : between) {
+    if (needed.contains(op)) op->moveBefore(row);
+  }
+  std::erase_if(between, [&](const Op* op) { return needed.contains(op); });
+  return true;
+}
+
+// Gates in a row share one branch, and the loads after them are then in flight together. A gate may move up as long as
+// it passes nothing that it might have to wait for.
+void lineUp(const Block& block) {
+  Op* row = nullptr;  // its first gate
+  std::vector<Op*> between;
+  for (Op* op : block.ops()) {
+    if (!op->is(Opcode::Gate) || !op->has(attr::written)) {
+      const bool isMarkOfRead = op->is(Opcode::Mark) && !op->has(attr::written);
+      if (!isMarkOfRead && (!op->regions().empty() || !isRemovable(*op))) row = nullptr;
+      between.push_back(op);
+    } else if (row && bringOperands(*op, between, *row)) {
+      op->moveBefore(*std::exchange(row, op));
+    } else {
+      row = op;
+      between.clear();
+    }
+  }
 }
 
 }  // namespace
@@ -67,10 +107,14 @@ bool Gates::canKeep(const Crossing& crossing) const {
          !placeOf(*later).holder->contains(*earlier);
 }
 
-void Gates::place(const Crossing& crossing) {
-  const bool isWritten = crossing.earlier->hasAny(Writes);
-  add(Opcode::Mark, *crossing.earlier, isWritten);
-  add(Opcode::Gate, *crossing.later, isWritten);
+void Gates::place(const std::vector<Crossing>& crossings) {
+  std::set<const Block*> blocks;
+  for (const auto [earlier, later] : crossings) {
+    add(Opcode::Mark, *earlier, earlier->hasAny(Writes));
+    add(Opcode::Gate, *later, earlier->hasAny(Writes));
+    blocks.insert(placeOf(*later).holder->block());
+  }
+  for (const Block* block : blocks) lineUp(*block);
 }
 
 ByteRange Gates::rangeOf(Op& access) {

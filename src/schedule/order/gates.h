@@ -41,7 +41,7 @@ class Gates {
   // What the producer must load in order to run the gate or the mark of this access.
   const std::vector<Op*>& loadsFor(Op& access) const { return placeOf(access).loads; }
 
-  void place(const Crossing& crossing);
+  void place(const std::vector<Crossing>& crossings);
 
   // Whether a gate makes the load wait for the write wherever their bytes meet.
   bool keepsAfter(const Op& load, const Op& write) const;

@@ -97,10 +97,6 @@ Op& GlobalOrder::outsideLoops(Op& op, const std::vector<Op*>& ops, const std::fu
   return *place;
 }
 
-bool GlobalOrder::mayMeet(const Op& access, const Op& copy) {
-  return !commute(access, copy) && !overlaps_.separate(access, copy);
-}
-
 bool GlobalOrder::staysInWarps(const Op& load, const Op& copy) {
   if (!load.is(Opcode::Load) || !load.type().isTile() || load.origin == 0 || outermostOwnLoop(copy)) return false;
   const Op &loaded = overlaps_.originalOf(load), &stored = overlaps_.originalOf(copy);

@@ -38,7 +38,7 @@ class GlobalOrder {
   Op& outsideLoops(Op& op, const std::vector<Op*>& ops, const std::function<bool(const Op*)>& test) const;
 
   // Whether an ordinary access and a copy out that follows it, or that it follows, may touch the same bytes.
-  bool mayMeet(const Op& access, const Op& copy);
+  bool mayMeet(const Op& access, const Op& copy) { return !overlaps_.separate(access, copy); }
 
   // Whether each warp copies out only what it has loaded itself, as in `C += A @ B`.
   bool staysInWarps(const Op& load, const Op& copy);

@@ -56,7 +56,7 @@ bool isInDotLoop(const Op& op) {
 }
 
 bool hasProducer(const Function& function) {
-  return std::ranges::any_of(function.walk(), [](const Op* op) { return isProduced(*op); });
+  return std::ranges::any_of(function.walk(), [](const Op* op) { return isProduced(*op) || op->is(Opcode::Gate); });
 }
 
 RunAhead::RunAhead(const Function& function, Schedule& schedule)
@@ -97,7 +97,7 @@ void RunAhead::guardLoad(const Op& load) {
   const std::optional<Protection> protection = protectionOf(load);
   TEGULA_CHECK(protection.has_value());
   for (const auto& [read, write] : protection->apart) overlaps_.separate(*read, *write);
-  for (const Crossing& crossing : protection->gated) gates_.place(crossing);
+  gates_.place(protection->gated);
   if (!protection->gated.empty()) schedule_.note(load, "it waits at a gate wherever it may meet a write");
 }
 
