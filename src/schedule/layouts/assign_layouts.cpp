@@ -246,17 +246,18 @@ class Assigner {
   }
 
   // A producer's rings live as long as the kernel. Where they leave no room to convert what is loaded between two loops
-  // of dots, narrow loads once for each tile cost less than a stage in each trip.
+  // of dots, narrow loads once for each tile cost less than the loss of a stage or of a second block.
   bool wouldCostStage(const Op& access, const Layout& best) const {
     const Op *roles = rolesOf(function_), *loop = loopAround(access);
     if (!roles || !access.is(Opcode::Load) || isInProducer(access) || (loop && isSteadyLoop(*loop))) return false;
     const Type& tile = access.type();
     if (tile.rank() != 2 || std::ranges::min(tile.shape) < 16) return false;
-    int64_t spare = target_.sharedBytesPerBlock;
+    int64_t used = 0;
     for (const Op* op = roles->previous(); op; op = op->previous())
-      spare -= op->is(Opcode::Alloc) || op->is(Opcode::Ring) ? bufferBytes(op->result()) : 0;
+      used += op->is(Opcode::Alloc) || op->is(Opcode::Ring) ? bufferBytes(op->result()) : 0;
     const Layout summed = accumulatorLayout(DotUnit::Mma, tile.shape, numWarps_, true);
-    return planConversion(best, summed, tile.elementBytes(), Transfer::Write).scratchBytes > spare;
+    const int room = used <= sharedBytesFor(2, target_) ? sharedBytesFor(2, target_) : target_.sharedBytesPerBlock;
+    return used + planConversion(best, summed, tile.elementBytes(), Transfer::Write).scratchBytes > room;
   }
 
   void describeAccess(Op& op) {
