@@ -15,9 +15,9 @@ from ..kernels.test_gates import JOBS, SIDE, TILE, chain, listed_products
 
 
 @tegula.jit
-def product(A, B, C, Other, Flag, M, N, K, CHANGE: tl.constexpr):
+def product(A, B, C, Other, Flag, M, N, K, CHANGE: tl.constexpr, WIDTH: tl.constexpr = 256):
     m = tl.program_id(0) * 128 + tl.arange(0, 128)[:, None]
-    n = tl.program_id(1) * 256 + tl.arange(0, 256)[None, :]
+    n = tl.program_id(1) * WIDTH + tl.arange(0, WIDTH)[None, :]
     k = tl.arange(0, 64)
     inside = (m < M) & (n < N)
     if CHANGE == "spin":
@@ -26,7 +26,7 @@ def product(A, B, C, Other, Flag, M, N, K, CHANGE: tl.constexpr):
         tl.atomic_add(Flag + 1, 0)
     if CHANGE == "store before":
         tl.store(Other + tl.arange(0, 256), 0)
-    total = tl.zeros((128, 256), tl.float32)
+    total = tl.zeros((128, WIDTH), tl.float32)
     for done in range(0, K, 64):
         a = tl.load(A + m * K + done + k[None, :], (m < M) & (done + k[None, :] < K))
         b = tl.load(B + (done + k[:, None]) * N + n, (done + k[:, None] < K) & (n < N))
@@ -118,6 +118,13 @@ def test_a_load_after_the_loop_costs_no_stage_and_is_prefetched(change):
     assert count(kernel, "uses TMA") == 3 and count(kernel, "leaves under the next tile's dots") == 1
     assert kernel.metadata.shared == plain.metadata.shared
     assert "prefetch_tile" in loop_of_dots(kernel) and "prefetch_tile" not in plain.asm["sched"]
+
+
+def test_a_load_after_the_loop_leaves_room_for_a_second_block():
+    arguments = [tl.float16] * 3 + [tl.float32, tl.int32, 4096, 4096, 4096]
+    with tegula.device("sim:sm_90"):
+        kernel, plain = (product.warmup(*arguments, change, 128, grid=(32, 32), num_stages=3) for change in ("C", None))
+    assert kernel.metadata.shared == plain.metadata.shared < 114 * 1024
 
 
 @pytest.fixture
