@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "analysis/counters.h"
 #include "analysis/flow.h"
 #include "support/bits.h"
 
@@ -85,8 +86,7 @@ Result binary(Opcode opcode, Interval a, Interval b) {
 }
 
 // The index stays on its side of `stop`, and moves away from `start` unless a step can wrap.
-Interval indexOf(const Op& loop, Interval start, Interval stop, Interval step) {
-  const Type& type = loop.operand(arg::start)->type;
+Interval indexOf(const Op& loop, const Type& type, Interval start, Interval stop, Interval step) {
   const Interval all = Interval::ofType(type);
   if (!isSigned(type.dtype)) return all;
   if (loop.get(attr::down) != 0) {
@@ -156,7 +156,11 @@ void Ranges::visit(const Block& block) {
 void Ranges::visitRegions(const Op& op) {
   if (op.is(Opcode::For)) {
     const auto bound = [&](size_t i) { return at(op.operand(i), position_); };
-    define(op.region().argument(0), indexOf(op, bound(0), bound(1), bound(2)));
+    define(op.region().argument(0), indexOf(op, op.operand(0)->type, bound(0), bound(1), bound(2)));
+  } else if (const std::optional<Counter> counter = risingCounterOf(op)) {
+    const Interval start = at(op.operand(counter->index), position_), stop = at(counter->stop, position_);
+    define(op.region(1).argument(counter->index),
+           indexOf(op, counter->stop->type, start, stop, {counter->step, counter->step}));
   }
   for (const Block* region : op.regions()) visit(*region);
   for (const Value* result : op.results()) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/counters.h"
 #include "analysis/flow.h"
 #include "support/bits.h"
 
@@ -111,6 +112,8 @@ Form Forms::derive(Value* value) {
     if (value != op.region().argument(0)) return ofCarried(value, *owner, value->index() - (value->def() ? 0 : 1));
     return {of(op.operand(arg::start)).value + of(op.operand(arg::step)).value * tripOf(op)};
   }
+  if (op.is(Opcode::While) && value->type.size() == 1 && value->block() == &op.region(1) && risingCounterOf(op))
+    return ofCarried(value, *owner, value->index());
   switch (op.opcode) {
     case Opcode::Const: return {*constantInteger(value)};
     case Opcode::Arange: return {atoms.index(op.type().shape, 0) + op.get(attr::start)};
@@ -253,6 +256,13 @@ Form Forms::ofCarried(Value* value, Op& loop, size_t index) {
 }
 
 Polynomial Forms::tripOf(const Op& loop) {
+  if (const std::optional<Counter> counter = risingCounterOf(loop)) {
+    const Polynomial last = exactly(counter->stop).value - 1;
+    found_.fits.push_back({last + counter->step, counter->stop->type.dtype});  // or the counter might wrap and go on
+    return atoms.add({Atom::Kind::Trip,
+                      loop.region(1).argument(counter->index),
+                      {exactly(loop.operand(counter->index)).value, counter->step}});
+  }
   return atoms.add({Atom::Kind::Trip,
                     loop.region().argument(0),
                     {exactly(loop.operand(arg::start)).value, exactly(loop.operand(arg::step)).value}});

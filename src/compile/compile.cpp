@@ -60,6 +60,7 @@ constexpr Pass kTilePasses[] = {
     {"expand-scaled-dots", onFunction<expandScaledDots>, Need::Required},
     {"simplify", onFunction<simplify>},
     {"merge-common", onFunction<mergeCommon>},
+    {"count-loops", onFunction<countLoops>},
     {"fold-ranges", onFunction<foldRanges>},
     {"carry-offsets", onFunction<carryOffsets>},
     {"remove-dead-code", onFunction<removeDeadCode>},

@@ -11,6 +11,7 @@ void expandScaledDots(Function& function);
 
 void simplify(Function& function);
 void mergeCommon(Function& function);
+void countLoops(Function& function);
 void foldRanges(Function& function);
 void carryOffsets(Function& function);
 void dropUnitAxes(Function& function);

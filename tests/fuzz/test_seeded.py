@@ -22,7 +22,7 @@ REACHED_BY = {
     "general": "simplify merge-common fold-ranges remove-dead-code unroll-loops hoist-invariants "
     "fuse-floats guard-signs load-read-only merge-bounds",
     "rows": "share-divisors align-rows prefetch-loads announce-loads",
-    "dots": "fold-accumulators drop-unit-axes sink-loads",
+    "dots": "count-loops fold-accumulators drop-unit-axes sink-loads",
     "products": "fit-warps load-by-tma load-by-producer store-by-tma order-programs pipeline-loops stagger-dots "
     "delay-stores pair-blocks guard-lines carry-offsets trim-buffers",
     "attention": "guard-scales take-turns deepen-rings",

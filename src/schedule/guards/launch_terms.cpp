@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/counters.h"
 #include "analysis/flow.h"
 #include "support/bits.h"
 
@@ -81,9 +82,11 @@ LaunchTerms::Index LaunchTerms::translate(const Value& value) {
   if (value.def() && !value.definedBy(Opcode::For)) return translateOp(*value.def());
   const Op* owner = value.def() ? value.def() : value.block()->parent();
   if (!owner) return add({Kind::Argument, value.index(), 0, bitsOf(value)});
-  if (!owner->is(Opcode::For)) return std::nullopt;
-  if (&value == owner->region().argument(0)) return loopIndex(*owner);
-  const Values& siblings = value.def() ? owner->results() : owner->region().arguments();
+  const std::optional<Counter> counter = risingCounterOf(*owner);
+  if (!owner->is(Opcode::For) && !(counter && value.block() == &owner->region(1))) return std::nullopt;
+  const Block& body = *owner->regions().back();
+  if (&value == body.argument(counter ? counter->index : 0)) return loopIndex(*owner);
+  const Values& siblings = value.def() ? owner->results() : body.arguments();
   const Index term = carried_ ? carried_(siblings[value.index()]) : std::nullopt;
   return combine(Kind::Between, term, term, bitsOf(value));  // which may not fit
 }
@@ -134,9 +137,11 @@ LaunchTerms::Index LaunchTerms::translateOp(const Op& op) {
 
 // The index lies between the bounds if the step points the right way and the last one does not wrap.
 LaunchTerms::Index LaunchTerms::loopIndex(const Op& loop) {
-  const int bits = bitsOf(*loop.operand(arg::start));
-  const Index start = termOf(loop.operand(arg::start)), stop = termOf(loop.operand(arg::stop)),
-              step = termOf(loop.operand(arg::step));
+  const std::optional<Counter> counter = risingCounterOf(loop);
+  const Value* first = counter ? loop.operand(counter->index) : loop.operand(arg::start);
+  const int bits = bitsOf(*first);
+  const Index start = termOf(first), stop = termOf(counter ? counter->stop : loop.operand(arg::stop)),
+              step = counter ? number(counter->step, bits) : termOf(loop.operand(arg::step));
   if (!start || !stop || !step) return std::nullopt;
   const bool falls = loop.get(attr::down) != 0;
   const Index zero = number(0, bits);

@@ -13,7 +13,7 @@ class LaunchTerms {
  public:
   using Index = std::optional<int>;  // of a term; empty where there is none
 
-  // Gives a term that equals a value which a `for` carries, modulo its width.
+  // Gives a term that equals a value which a counted loop carries, modulo its width.
   using CarriedTerms = std::function<Index(Value*)>;
 
   LaunchTerms(const Ranges& ranges, LaunchPlan& plan, CarriedTerms carried = {})
