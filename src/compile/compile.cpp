@@ -101,6 +101,7 @@ constexpr Pass kGpuPasses[] = {
     {"unroll-loops",     onFunction<unrollLoops>},                      // which that has marked
     {"sink-loads",       onSchedule<sinkLoads>},                        // those that nothing runs ahead
     {"announce-epilogues", onSchedule<announceEpilogues>},
+    {"skip-masks",       onSchedule<skipMasks>},
     {"assign-layouts",   onSchedule<assignLayouts>,   Need::Required},
     {"place-moves",      onSchedule<placeMoves>,      Need::Required},
     {"stagger-dots",     onSchedule<staggerDots>},

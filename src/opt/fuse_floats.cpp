@@ -5,9 +5,15 @@
 // The product may have other users, but c may not be one: `p - p`, `p - floor(p)` and a compensated sum need both
 // sides to see the same rounded product. A reduction in between, as in `p - max(p)`, does not count.
 //
+// Attention masks its scores between the two. Where a launch can check that the scale is positive, guard-scales later
+// makes one select and one fma of this:
+//
+//   select(m, dot * s, -inf) - c  =>  select(m, fma(dot, s, -c), -inf + -c)
+//
 // A sum of products along an axis has no fixed order to begin with. It is marked {fused}, and left to the emitter.
 #include <algorithm>
 
+#include "analysis/scales.h"
 #include "ir/builder.h"
 #include "opt/passes.h"
 
@@ -65,6 +71,27 @@ void fuse(Op& sum, size_t side) {
   sum.replaceWith(builder.value(Opcode::Fma, operands, sum.type()));
 }
 
+bool canFuseUnderMask(const Op& sum) {
+  const Op* select = sum.is(Opcode::Sub) ? sum.operand(0)->def() : nullptr;
+  const std::optional<size_t> side = select ? unmaskedOperand(*select) : std::nullopt;
+  const Op* product = side ? select->operand(*side)->definedBy(Opcode::Mul) : nullptr;
+  const std::optional<Scaled> scaled = product ? asScaled(*product) : std::nullopt;
+  return scaled && scaled->tile->definedBy(Opcode::Dot) && product->block() == sum.block() &&
+         !derivesFrom(sum.operand(1), *product);
+}
+
+void fuseUnderMask(Op& difference) {
+  const Op& select = *difference.operand(0)->def();
+  const size_t side = *unmaskedOperand(select);
+  const Op& product = *select.operand(side)->def();
+  Builder builder = Builder::before(difference);
+  Value* addend = negate(builder, difference.operand(1));
+  Values operands = select.operands();
+  operands[side] = builder.value(Opcode::Fma, {product.operand(0), product.operand(1), addend}, product.type());
+  operands[3 - side] = builder.binary(Opcode::Add, operands[3 - side], addend);
+  difference.replaceWith(builder.value(Opcode::Select, operands, select.type()));
+}
+
 }  // namespace
 
 // Backward, so that an addend still shows the products that it comes from.
@@ -80,6 +107,8 @@ void fuseFloats(Function& function) {
       fuse(*sum, first);
     } else if (canFuse(*sum, 1 - first)) {
       fuse(*sum, 1 - first);
+    } else if (canFuseUnderMask(*sum)) {
+      fuseUnderMask(*sum);
     }
   }
 }

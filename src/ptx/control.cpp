@@ -90,10 +90,38 @@ bool isInnermost(const Op& loop) {
   });
 }
 
+// Whether the first arm passes a tile on, and the second only computes another.
+bool mayAmend(const Op& op) {
+  const auto computes = [](const Op* inner) {
+    return inner->is(Opcode::Yield) || (inner->hasAll(Pure) && inner->hasAny(Elementwise | Rearranges)) ||
+           inner->is(Opcode::Const) || inner->is(Opcode::Arange);
+  };
+  return op.results().size() == 1 && op.type().isTile() && !op.has(attr::resultRepeats) &&
+         op.region(0).first() == &op.region(0).yield() && std::ranges::all_of(op.region(1).ops(), computes);
+}
+
+// The second arm works in the registers of the result. Otherwise ptxas may give the first arm a move for each element.
+void emitAmendment(Emitter& e, const Op& op) {
+  const Variables results(e, op);
+  const Values& passed = op.region(0).yield().operands();
+  const Tile original = e[passed[0]];
+  const std::string end = e.ptx.newLabel();
+  results.assign({original});
+  branch(e, e.scalar(op.operand(arg::condition)), end);
+  e.ptx.openScope();
+  results.bind(passed);
+  results.assign(e.emitBlock(op.region(1)));
+  e.ptx.closeScope();
+  e.ptx.effect("$0:", end);
+  e.bind(passed[0], original);
+  results.bind(op.results());
+}
+
 }  // namespace
 
 void emitIf(Emitter& e, const Op& op) {
   if (op.has(attr::predicated)) return void(e.emitBlock(op.region(0)));  // its copies test the condition themselves
+  if (mayAmend(op)) return emitAmendment(e, op);
   const Variables results(e, op);
   const std::string otherwise = e.ptx.newLabel(), end = e.ptx.newLabel();
   branch(e, negate(e.ptx, e.scalar(op.operand(arg::condition))), otherwise);

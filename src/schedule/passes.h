@@ -79,6 +79,7 @@ void pipelineLoops(Function& function, Schedule& schedule);
 void prefetchLoads(Function& function, Schedule& schedule);
 void sinkLoads(Function& function, Schedule& schedule);
 void announceEpilogues(Function& function, Schedule& schedule);
+void skipMasks(Function& function, Schedule& schedule);
 void assignLayouts(Function& function, Schedule& schedule);
 void placeMoves(Function& function, Schedule& schedule);  // moves.cpp
 void staggerDots(Function& function, Schedule& schedule);

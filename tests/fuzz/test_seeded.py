@@ -25,7 +25,7 @@ REACHED_BY = {
     "dots": "count-loops fold-accumulators drop-unit-axes sink-loads",
     "products": "fit-warps load-by-tma load-by-producer store-by-tma order-programs pipeline-loops stagger-dots "
     "delay-stores pair-blocks guard-lines carry-offsets trim-buffers",
-    "attention": "guard-scales take-turns deepen-rings",
+    "attention": "guard-scales skip-masks take-turns deepen-rings",
     "overlaps": "guard-overlaps relax-atomics announce-epilogues",
     "tables": "test-alignment",
     "repeats": "halve-exponents",

@@ -2,38 +2,15 @@
 
 #include <algorithm>
 
+#include "analysis/dead_code.h"
+#include "analysis/scales.h"
 #include "ir/builder.h"
 
 namespace tegula {
 namespace {
 
-// A product of this many factors, each within these bounds, is a normal f32.
-constexpr size_t kMaxFactors = 4;
-constexpr double kLeastFactor = 0x1p-30, kGreatestFactor = 0x1p30;
-
 // Positive floats are ordered as their bits are, and the bits of negative ones read as negative integers.
 int64_t boundBits(double bound) { return int64_t(floatBits(DType::F32, bound)); }
-
-// The parameters among the factors of `scale`, if all the others are constants within the bounds.
-std::optional<Values> parametersOf(Value* scale) {
-  Values factors{scale}, parameters;
-  for (size_t i = 0; i < factors.size();) {
-    Value* factor = factors[i];
-    if (const Op* product = factor->definedBy(Opcode::Mul); product && factors.size() < kMaxFactors) {
-      factors[i] = product->operand(0);
-      factors.push_back(product->operand(1));
-      continue;
-    }
-    const auto bits = int64_t(constantBits(factor).value_or(0));
-    if (!factor->def() && !factor->block()->parent()) {
-      parameters.push_back(factor);
-    } else if (bits < boundBits(kLeastFactor) || bits > boundBits(kGreatestFactor)) {
-      return std::nullopt;
-    }
-    ++i;
-  }
-  return parameters;
-}
 
 void guardWithinBounds(const Value& parameter, LaunchPlan& plan) {
   const auto add = [&](Term term) {
@@ -53,27 +30,77 @@ bool takesExtreme(const Op& op) {
          std::ranges::is_permutation(combine->operands(), op.region().arguments());
 }
 
+// The -inf that a `select` has in place of `x * s`, or that it adds to `c` in place of `x * s + c`. Else null.
+Value* infinityFor(const Op& product, Value* other) {
+  if (product.is(Opcode::Mul)) return isMinusInfinity(other) ? other : nullptr;
+  const Op* sum = other->definedBy(Opcode::Add);
+  return sum && isMinusInfinity(sum->operand(0)) && sum->operand(1) == product.operand(2) ? sum->operand(0) : nullptr;
+}
+
+class ScaleMover {
+ public:
+  explicit ScaleMover(LaunchPlan& plan) : plan_(plan) {}
+
+  bool pastMask(Op& select, size_t side) {
+    const Op* product = select.operand(side)->def();
+    const std::optional<Scaled> scaled = product ? asScaled(*product) : std::nullopt;
+    Value* infinity = scaled ? infinityFor(*product, select.operand(3 - side)) : nullptr;
+    const auto isExtreme = [](const Op* user) { return takesExtreme(*user); };
+    if (!infinity || (product->is(Opcode::Mul) && std::ranges::none_of(select.result()->users(), isExtreme)))
+      return false;
+    guard(*scaled);
+    Values operands = select.operands();
+    operands[side] = scaled->tile;
+    operands[3 - side] = infinity;
+    ValueMap masked;
+    masked.set(scaled->tile, selectOnce(operands, select));
+    select.replaceWith(Builder::before(select).clone(*product, masked).result());
+    return true;
+  }
+
+  void pastExtreme(Op& reduce) {
+    Op* product = reduce.operand(0)->definedBy(Opcode::Mul);
+    const std::optional<Scaled> scaled = product ? asScaled(*product) : std::nullopt;
+    if (!scaled || product->result()->users().size() > 1) return;
+    guard(*scaled);
+    Builder builder = Builder::before(reduce);
+    ValueMap unscaled;
+    unscaled.set(product->result(), scaled->tile);
+    Value* extreme = builder.clone(reduce, unscaled).result();
+    reduce.replaceWith(builder.binary(Opcode::Mul, extreme, builder.splat(scaled->scale, extreme->type.shape)));
+    product->erase();
+  }
+
+ private:
+  void guard(const Scaled& scaled) {
+    for (Value* parameter : scaled.parameters) {
+      if (std::ranges::count(guarded_, parameter) == 0) guardWithinBounds(*guarded_.emplace_back(parameter), plan_);
+    }
+  }
+
+  // The maximum and the exponent take the same one.
+  Value* selectOnce(const Values& operands, Op& user) {
+    if (!latest_ || latest_->block() != user.block() || latest_->operands() != operands)
+      latest_ = Builder::before(user).select(operands[0], operands[1], operands[2])->def();
+    return latest_->result();
+  }
+
+  LaunchPlan& plan_;
+  Values guarded_;
+  Op* latest_ = nullptr;
+};
+
 }  // namespace
 
 void guardScales(Function& function, LaunchPlan& plan) {
-  Values guarded;
-  for (Op* reduce : function.walk()) {
-    Op* product = takesExtreme(*reduce) ? reduce->operand(0)->definedBy(Opcode::Mul) : nullptr;
-    if (!product || product->result()->users().size() > 1) continue;
-    const size_t side = product->operand(1)->definedBy(Opcode::Splat) ? 1 : 0;
-    const Op* splat = product->operand(side)->definedBy(Opcode::Splat);
-    const std::optional<Values> parameters = splat ? parametersOf(splat->operand(0)) : std::nullopt;
-    if (!parameters) continue;
-
-    for (Value* parameter : *parameters) {
-      if (std::ranges::count(guarded, parameter) == 0) guardWithinBounds(*guarded.emplace_back(parameter), plan);
-    }
-    Builder builder = Builder::before(*reduce);
-    ValueMap unscaled;
-    unscaled.set(product->result(), product->operand(1 - side));
-    Value* extreme = builder.clone(*reduce, unscaled).result();
-    reduce->replaceWith(builder.binary(Opcode::Mul, extreme, builder.splat(splat->operand(0), extreme->type.shape)));
-    product->erase();
+  ScaleMover mover(plan);
+  bool hasPassedMask = false;
+  for (Op* op : function.walk()) {
+    if (op->is(Opcode::Select)) hasPassedMask |= mover.pastMask(*op, 1) || mover.pastMask(*op, 2);
+  }
+  if (hasPassedMask) removeDeadCode(function);
+  for (Op* op : function.walk()) {
+    if (op->block() && takesExtreme(*op)) mover.pastExtreme(*op);
   }
 }
 
