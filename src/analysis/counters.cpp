@@ -6,6 +6,9 @@ namespace {
 constexpr size_t kMaxTests = 16;
 constexpr int64_t kMaxStep = 1 << 30;
 
+// A greater constant stands for no bound, in a loop that a `break` ends. Every guard against overflow would fail on it.
+constexpr int64_t kFarthestStop = 1 << 20;
+
 int64_t stepOf(const Block& body, size_t index) {
   const Op* next = body.yield().operand(index)->def();
   if (!next || (!next->is(Opcode::Add) && !next->is(Opcode::Sub)) || next->operand(0) != body.argument(index)) return 0;
@@ -48,7 +51,8 @@ std::optional<Counter> counterOf(const Op& loop) {
 
 std::optional<Counter> risingCounterOf(const Op& loop) {
   const std::optional<Counter> counter = counterOf(loop);
-  return counter && counter->step > 0 && !counter->includesStop ? counter : std::nullopt;
+  if (!counter || counter->step < 0 || counter->includesStop) return std::nullopt;
+  return constantInteger(counter->stop).value_or(0) <= kFarthestStop ? counter : std::nullopt;
 }
 
 }  // namespace tegula

@@ -26,8 +26,8 @@ def product(A, B, C, N, K, limit, step, FORM: tl.constexpr):
     a_at, b_at = A + m[:, None] * K + k[None, :], B + k[:, None] * N + n[None, :]
     acc = tl.zeros((64, 64), tl.float32)
     if FORM.startswith("for"):
-        for done in range(0, K, 64):
-            if FORM == "for, break first" and done >= limit:
+        for done in range(0, 2**31 - 1 if FORM == "for, no bound" else K, 64):
+            if FORM in ("for, break first", "for, no bound") and done >= limit:
                 break
             if FORM == "for, return" and done >= limit + K:
                 return
@@ -54,7 +54,7 @@ def product(A, B, C, N, K, limit, step, FORM: tl.constexpr):
 # Each form's rows of B, of 336, for a limit of 192.
 COUNTED = {"while": 336, "while, two tests": 192, "while, break": 192, "for, return": 336}
 COUNTED |= dict.fromkeys(["for, break first", "for, break between", "for, break last"], 192)
-UNCOUNTED = {"while, argument": 336, "while, leaps": [*range(192), *range(256, 320)]}
+UNCOUNTED = {"for, no bound": 192, "while, argument": 336, "while, leaps": [*range(192), *range(256, 320)]}
 
 
 @pytest.mark.parametrize("form", [*COUNTED, *UNCOUNTED])

@@ -5,6 +5,7 @@ import pytest
 
 import tegula
 import tegula.language as tl
+from tegula.errors import ExecutionError
 
 from ..kernels.arrays import f16, f32, i32, whole
 
@@ -145,3 +146,22 @@ def test_the_hardware_deals_what_cannot_be_foreseen(grid, place, shape):
 
 def test_lengths_that_jump_about_are_not_dealt():
     assert KEPT in run((6,), "scattered")[0]
+
+
+@tegula.jit
+def fails_in_the_last(A, Out):
+    at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+    acc = tl.zeros((64, 64), tl.float32)
+    for i in range(tl.program_id(0) + 1):
+        a = tl.load(A + i * 4096 + at)
+        acc = tl.dot(a, a, acc)
+    tl.device_assert(tl.program_id(0) != 2, "the last")
+    tl.store(Out + tl.program_id(0) * 4096 + at, acc)
+
+
+def test_a_failed_assertion_does_not_take_a_turn_for_a_program():
+    a, out = whole((3 * 64, 64), f16), np.zeros((3 * 64, 64), f32)
+    assert any("long and short" in note for note in fails_in_the_last[(2,)](a, out, debug=True).metadata.notes)
+    with pytest.raises(ExecutionError, match="the last") as raised:
+        fails_in_the_last[(3,)](a, out, debug=True)
+    assert "(0, 0, 0)" not in str(raised.value)
