@@ -100,6 +100,9 @@ void bindKernel(nb::module_& module) {
           "record", [](Kernel& kernel, const Variant& variant) { return kernel.record(variant).print(); }, WithoutGil(),
           "variant"_a)
       .def(
+          "choices", [](Kernel& kernel, const Variant& variant) { return kernel.program(variant).choices; },
+          WithoutGil(), "variant"_a)
+      .def(
           "sched", [](Kernel& kernel, const Variant& variant) { return kernel.program(variant).sched; }, WithoutGil(),
           "variant"_a)
       .def(

@@ -17,6 +17,7 @@
 #include "schedule/guards/guard_signs.h"
 #include "schedule/order/waits.h"
 #include "schedule/passes.h"
+#include "schedule/plan/choices.h"
 #include "schedule/prepare/crowded_loops.h"
 
 namespace tegula {
@@ -85,39 +86,43 @@ constexpr Pass kGpuPasses[] = {
     {"guard-signs",      onPlan<guardSigns>,          Need::Guarded},
     {"read-once",        onSchedule<readOnce>,        Need::Required},
     {"relax-atomics",    onSchedule<relaxAtomics>},
-    {"fit-warps",        onSchedule<fitWarps>},
     {"align-rows",       onSchedule<alignRows>},
     {"test-alignment",   onSchedule<testAlignment>},                    // of what that has left narrow
-    {"load-by-tma",      onSchedule<loadByTma>,       Need::Guarded},
-    {"load-by-producer", onSchedule<loadByProducer>,  Need::Guarded},
-    {"store-by-tma",     onSchedule<storeByTma>,      Need::Guarded},
+    {"plan-kernel",      onSchedule<planKernel>,      Need::Required},
+    {"place-gates",      onSchedule<placeGates>,      Need::Required},  // while the accesses still have pointers
+    {"make-windows",     onSchedule<makeWindows>,     Need::Required},
     {"load-read-only",   onSchedule<loadReadOnly>,    Need::Guarded},
     {"stage-operands",   onSchedule<stageOperands>,   Need::Required},
     {"order-programs",   onSchedule<orderPrograms>,   Need::Guarded},
-    {"specialize-warps", onSchedule<specializeWarps>, Need::Required},
+    {"load-ahead",       onSchedule<loadAhead>,       Need::Required},  // for the producer's tables too
+    {"compact-loops",    onSchedule<compactLoops>,    Need::Required},  // windows and the grid's order need a `for`
+    {"split-roles",      onSchedule<splitRoles>,      Need::Required},
     {"stage-stores",     onSchedule<stageStores>,     Need::Required},
-    {"pipeline-loops",   onSchedule<pipelineLoops>},                    // takes the loads that the producer did not
-    {"prefetch-loads",   onSchedule<prefetchLoads>},                    // takes those that no ring did
-    {"unroll-loops",     onFunction<unrollLoops>},                      // which that has marked
-    {"sink-loads",       onSchedule<sinkLoads>},                        // those that nothing runs ahead
+    {"copy-ahead",       onSchedule<copyAhead>,       Need::Required},
+    {"unroll-loops",     onFunction<unrollLoops>},                      // those that load-ahead has marked
     {"announce-epilogues", onSchedule<announceEpilogues>},
     {"skip-masks",       onSchedule<skipMasks>},
     {"assign-layouts",   onSchedule<assignLayouts>,   Need::Required},
     {"place-moves",      onSchedule<placeMoves>,      Need::Required},
-    {"stagger-dots",     onSchedule<staggerDots>},
+    {"plan-trips",       onSchedule<planTrips>,       Need::Required},  // needs the tiles' registers
+    {"defer-steps",      onSchedule<deferSteps>,      Need::Required},
+    {"order-trips",      onSchedule<orderTrips>,      Need::Required},
     {"choose-widths",    onSchedule<chooseWidths>,    Need::Required},
     {"place-dot-waits",  onSchedule<placeDotWaits>,   Need::Required},  // needs every use, conversions too
     {"trim-buffers",     onSchedule<trimBuffers>},
-    {"deepen-rings",     onSchedule<deepenRings>},
+    {"plan-slots",       onSchedule<planSlots>,       Need::Required},  // needs the buffers' sizes and lives
+    {"size-rings",       onSchedule<sizeRings>,       Need::Required},
     {"allocate-shared",  onSchedule<allocateShared>,  Need::Required},  // a buffer lives until its last dot's wait
     {"insert-barriers",  onSchedule<insertBarriers>,  Need::Required},  // needs the buffers' offsets
     {"guard-overlaps",   onSchedule<guardOverlaps>,   Need::Guarded},   // that the passes above have asked for
-    {"take-turns",       onSchedule<takeTurns>},
-    {"delay-stores",     onSchedule<delayStores>},
+    {"plan-overlaps",    onSchedule<planOverlaps>,    Need::Required},  // needs the barriers
+    {"mark-turns",       onSchedule<markTurns>,       Need::Required},
+    {"defer-stores",     onSchedule<deferStores>,     Need::Required},
     {"guard-lines",      onSchedule<guardLines>,      Need::Guarded},
     {"pair-blocks",      onSchedule<pairBlocks>},
     {"describe-maps",    onSchedule<describeMaps>,    Need::Required},  // once their boxes are final
     {"announce-loads",   onSchedule<announceLoads>},
+    {"plan-registers",   onSchedule<planRegisters>,   Need::Required},
     {"divide-registers", onSchedule<divideRegisters>, Need::Required},
     {"merge-bounds",     onFunction<mergeBounds>},
     {"inline-libdevice", onLibdevice,                 Need::Required},
@@ -163,7 +168,14 @@ void runPasses(std::span<const Pass> passes, Job& job) {
   if (!job.options.verifyEachPass) verifyAfter(passes.back(), job.function, false);
 }
 
+const Choice* choiceNamed(std::string_view name) {
+  const Choice* found = std::ranges::find(kChoices, name, &Choice::name);
+  return found == std::end(kChoices) ? nullptr : found;
+}
+
+// A choice stands for the pass that carries it out.
 const Pass& passNamed(std::string_view name) {
+  if (const Choice* choice = choiceNamed(name)) name = choice->pass;
   for (const auto passes : {std::span<const Pass>(kTilePasses), std::span<const Pass>(kGpuPasses)}) {
     if (const auto found = std::ranges::find(passes, name, &Pass::name); found != passes.end()) return *found;
   }
@@ -178,7 +190,8 @@ void numberOrigins(Function& function) {
 Schedule startSchedule(const Function& function, const Target& target, const CompileOptions& options) {
   const int threads = options.numWarps * kWarpSize;
   if (threads > kMaxThreadsPerBlock) throw OutOfResources(function.loc, "threads", threads, kMaxThreadsPerBlock);
-  Schedule schedule{target, options.numWarps, options.numStages, options.maxRegisters};
+  Schedule schedule{target, options.numStages, options.maxRegisters};
+  schedule.plan.warps = options.numWarps;
   LaunchPlan& plan = schedule.launch;
   plan.entry = entryName(function);
   plan.threads = threads;
@@ -187,7 +200,9 @@ Schedule startSchedule(const Function& function, const Target& target, const Com
   plan.waits = options.cooperative || waitsForPrograms(function);
   schedule.keepsThreads = plan.waits || std::ranges::any_of(function.walk(), [](Op* op) { return seesThreads(*op); });
   schedule.allows = [&options](const std::string& choice) {
-    return (!options.plain || choice == kShareInvariants) && !skips(options, choice);
+    const Choice* known = choiceNamed(passOf(choice));
+    const bool takesGuard = known ? known->takesGuard : choice != kShareInvariants;
+    return !(options.plain && takesGuard) && !skips(options, choice);
   };
   schedule.tile = &function;
   for (const Value* parameter : function.parameters()) {
@@ -253,7 +268,7 @@ class Scheduler {
   Attempt withFewerStages(const CompileOptions& options, int budget, int mostStages, int fewestStages) {
     for (;;) {
       Attempt next = attempt(kGpuPasses, options, mostStages);
-      mostStages = std::min(mostStages, next.schedule->deepestRing) - 1;
+      mostStages = std::min(mostStages, next.schedule->plan.mostSlots()) - 1;
       if (next.sharedBytes() <= budget || mostStages < fewestStages) return next;
     }
   }
@@ -283,8 +298,8 @@ class Scheduler {
     }
     if (best.sharedBytes() > limit) throw OutOfResources(tile_.loc, "shared memory", best.sharedBytes(), limit);
 
-    const int half = sharedBytesFor(2, target_), stages = best.schedule->deepestRing;
-    if (!best.schedule->needsSecondBlock || best.sharedBytes() <= half || stages <= 2) return best;
+    const int half = sharedBytesFor(2, target_), stages = best.schedule->plan.mostSlots();
+    if (!best.schedule->plan.needsSecondBlock || best.sharedBytes() <= half || stages <= 2) return best;
     Attempt smaller = within(half, stages - 1, 2);
     return std::move(smaller.sharedBytes() <= half ? smaller : best);
   }
@@ -324,7 +339,8 @@ GpuProgram lowerForGpu(const Function& tile, const Target& target, const Compile
   plan.removeUnusedTerms();
   if (options.verifyEachPass) checkOwnSchedule(*best.function, target, plan);
   const int maxRegisters = best.schedule->maxRegisters;
-  return {print(*best.function), emitPtx(*best.function, target, plan, maxRegisters), plan, maxRegisters};
+  return {print(*best.function), emitPtx(*best.function, target, plan, maxRegisters), plan, maxRegisters,
+          toText(best.schedule->plan)};
 }
 
 int mostResidentPrograms(const Target& target, const CompileOptions& options) {
@@ -348,11 +364,17 @@ void runNamedPasses(std::span<const std::string> names, Function& function, cons
   std::vector<Pass> passes;
   size_t wanted = 0;
   for (const Pass& pass : kGpuPasses) {
-    const bool isNamed = std::ranges::count(names, pass.name) > 0;
+    const bool isNamed =
+        std::ranges::any_of(names, [&](const std::string& name) { return passNamed(name).name == pass.name; });
     if (isNamed || pass.need == Need::Required) passes.push_back(pass);
     if (isNamed) wanted = passes.size();
   }
-  if (wanted > 0) runInPlace(std::span(passes).first(wanted), function, target, options);
+  CompileOptions narrowed = options;
+  for (const Choice& choice : kChoices) {
+    const bool isImplied = choice.name == "specialize-warps" || std::ranges::count(names, choice.pass) > 0;
+    if (!isImplied && std::ranges::count(names, choice.name) == 0) narrowed.skipped.emplace_back(choice.name);
+  }
+  if (wanted > 0) runInPlace(std::span(passes).first(wanted), function, target, narrowed);
 }
 
 std::vector<std::string_view> passNames() {
@@ -362,6 +384,7 @@ std::vector<std::string_view> passNames() {
       if (std::ranges::count(names, pass.name) == 0) names.push_back(pass.name);
     }
   }
+  for (const Choice& choice : kChoices) names.push_back(choice.name);
   return names;
 }
 

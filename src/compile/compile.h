@@ -42,6 +42,7 @@ struct GpuProgram {
   std::string sched, ptx;
   LaunchPlan plan;       // has the function's parameters, in order
   int maxRegisters = 0;  // what the emitter was given, beside the plan
+  std::string choices;   // the schedule's plan, as text; empty for an edited program
 };
 
 // Takes optimized tile IR, and leaves it as it is. Safe to call from several threads.

@@ -82,7 +82,7 @@ constexpr Tile kTiles[] = {
 constexpr int kBand = 8;             // rows of tiles that the kernels walk together
 constexpr int kPartsReadAtOnce = 8;  // by the kernel that joins them
 constexpr int kMostWaves = 6;        // of parts, which bounds the memory for partial sums
-constexpr int kPartBytes = 4, kSectorBytes = 32;
+constexpr int kPartBytes = 4;
 constexpr int64_t kLeastUntransposed = 4096;  // rows, of which a last tile then wastes few
 constexpr int kGroupRows = 64;
 constexpr int kStagingBytesPerWarp = 4096, kOtherSharedBytes = 1280;

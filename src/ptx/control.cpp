@@ -82,11 +82,15 @@ void branch(Emitter& e, Reg condition, const std::string& label) {
   e.ptx.effect("$0bra$1 $2;", guard(condition), e.divergentRegions > 0 ? "" : ".uni", label);
 }
 
-// What is hoisted out of an outer loop would hold registers all through the inner one.
-bool isInnermost(const Op& loop) {
-  return std::ranges::none_of(loop.regions(), [](const Block* region) {
-    return std::ranges::any_of(region->walk(),
-                               [](const Op* op) { return op->is(Opcode::For) || op->is(Opcode::While); });
+// What is hoisted out of an outer loop would hold registers all through the inner one. That is worth it only where the
+// outer one has all the dots.
+bool hoistsOutOf(const Op& loop) {
+  const auto multiplies = [](const Op* op) { return op->is(Opcode::DotAsync) || op->is(Opcode::DotWarp); };
+  const std::vector<Op*> inside = loop.regions().back()->walk();
+  const bool hasDots = std::ranges::any_of(inside, multiplies);
+  return std::ranges::none_of(inside, [&](const Op* op) {
+    const bool repeats = op->is(Opcode::For) || op->is(Opcode::While);
+    return repeats && (!hasDots || std::ranges::any_of(op->regions().back()->walk(), multiplies));
   });
 }
 
@@ -115,6 +119,24 @@ void emitAmendment(Emitter& e, const Op& op) {
   e.ptx.effect("$0:", end);
   e.bind(passed[0], original);
   results.bind(op.results());
+}
+
+// The wait for the dots that the loop's last trip leaves in flight, or null.
+const Op* waitAfter(const Op& loop) {
+  const Op* next = loop.next()->is(Opcode::PassTurn) ? loop.next()->next() : loop.next();
+  return next->is(Opcode::DotWait) ? next : nullptr;
+}
+
+// ptxas serializes the dots if a path on which none ran joins before their last wait, so that is also made here. A
+// turn is passed first: ptxas would sink it below all the arithmetic that follows the wait.
+void drain(Emitter& e, const Op& loop, Reg isEmpty) {
+  const Op* wait = waitAfter(loop);
+  if (!wait) return;
+  if (loop.next() != wait) {
+    emitOp(e, *loop.next());
+    e.remainsIf[loop.next()] = isEmpty;
+  }
+  emitOp(e, *wait);
 }
 
 }  // namespace
@@ -152,7 +174,7 @@ void emitFor(Emitter& e, const Op& op) {
   e.ptx.assign(counter, start);
   const std::string top = e.ptx.newLabel(), end = e.ptx.newLabel();
 
-  e.ptx.openScope(isInnermost(op));
+  e.ptx.openScope(hoistsOutOf(op));
   if (!isEmpty.is(0)) branch(e, isEmpty, end);
   e.ptx.effect("$0:", top);
   if (op.get(attr::unroll) <= 1) e.ptx.effect(".pragma \"nounroll\";");
@@ -164,24 +186,31 @@ void emitFor(Emitter& e, const Op& op) {
   const Reg hasNext = isBefore(index, last);
   e.ptx.assign(counter, add(e.ptx, index, step));
   branch(e, stepsByOne ? isBefore(e.ptx.rewritten(counter), stop) : hasNext, top);
-  // ptxas serializes the dots if a path on which none ran joins before their last wait.
-  if (op.next()->is(Opcode::DotWait)) emitOp(e, *op.next());
+  drain(e, op, isEmpty);
   e.ptx.closeScope();
   e.ptx.effect("$0:", end);
   carried.bind(op.results());
 }
 
+// With dots in flight, the test is repeated at the end, so that only trips that ran lead to their wait.
 void emitWhile(Emitter& e, const Op& op) {
   const Variables carried(e, op);
   carried.assignInitial();
+  const auto holds = [&] {
+    carried.bind(op.region(0).arguments());
+    return e.emitBlock(op.region(0))[0][0];
+  };
+  const bool testsAtEnd = waitAfter(op) != nullptr;
+  const Reg isEmpty = testsAtEnd ? negate(e.ptx, holds()) : truth(false);
   const std::string top = e.ptx.newLabel(), end = e.ptx.newLabel();
-  e.ptx.openScope(isInnermost(op));
+  e.ptx.openScope(hoistsOutOf(op));
+  if (testsAtEnd) branch(e, isEmpty, end);
   e.ptx.effect("$0:", top);
-  carried.bind(op.region(0).arguments());
-  branch(e, negate(e.ptx, e.emitBlock(op.region(0))[0][0]), end);
+  if (!testsAtEnd) branch(e, negate(e.ptx, holds()), end);
   carried.bind(op.region(1).arguments());
   carried.assign(e.emitBlock(op.region(1)));
-  branch(e, truth(true), top);
+  branch(e, testsAtEnd ? holds() : truth(true), top);
+  drain(e, op, isEmpty);
   e.ptx.closeScope();
   e.ptx.effect("$0:", end);
   carried.bind(op.results());

@@ -67,9 +67,9 @@ Regs programAt(Emitter& e, const Op& op) {
   for (const Op* around = op.parent(); around; around = around->parent()) {
     if (around->is(Opcode::For)) outermost = around;
   }
-  // Only a deal of uneven programs divides by the number of blocks.
-  const auto divides = [](const Op* user) { return user->is(Opcode::Div); };
-  if (!outermost || std::ranges::any_of(outermost->operand(arg::step)->users(), divides)) return {};
+  // Only a deal of uneven programs has a ring without copies, through which the ids come.
+  const auto relaysIds = [](const Op* each) { return each->is(Opcode::Ring) && !hasCopies(*each); };
+  if (!outermost || std::ranges::any_of(op.function().body().ops(), relaysIds)) return {};
   Regs ids;
   Reg rest = e.scalar(outermost->region().argument(0));
   for (int axis = 0; axis < 3; ++axis) {

@@ -11,7 +11,6 @@
 namespace tegula::ptx {
 namespace {
 
-constexpr int kDepthBytes = 32;  // of one tensor-core instruction
 constexpr int kMostHoistedDescriptors = 8;
 
 class Operand {
@@ -27,7 +26,7 @@ class Operand {
   // The element at `k` of the row or column that the accumulator's element `index` needs.
   uint32_t indexFor(uint32_t index, int64_t k) const { return fromAccumulator_(index) | indexAt(type.shape, depth, k); }
 
-  int64_t depthOfStep() const { return kDepthBytes / type.elementBytes(); }
+  int64_t depthOfStep() const { return kMmaDepthBytes / type.elementBytes(); }
   int64_t extent() const { return extent_; }  // along K, without the padding
 
   std::string suffix() const {

@@ -29,7 +29,8 @@ class Emitter {
   std::vector<std::string> declarations;             // before the entry
   std::unordered_map<const Value*, Regs> variables;  // by the result of a loop, a branch or a ring
   std::unordered_map<const Block*, bool> hoistsDescriptors;
-  Regs marked;           // the ends of the ranges that have been read and written: see gates.cpp
+  Regs marked;  // the ends of the ranges that have been read and written: see gates.cpp
+  std::unordered_map<const Op*, Reg> remainsIf;  // of an op that has been emitted already for some paths
   int divergentRegions;  // around the current op: those that run once for each element, or see their thread
 
   const Tile& operator[](const Value* value) const { return tiles_[value->id()]; }

@@ -47,4 +47,6 @@ Reg updateNarrowInteger(Emitter& emitter, const Op& op, const std::string& order
 // Rounds to nearest, to any type but an fp8.
 Reg convertNumber(Emitter& emitter, Reg number, DType from, DType to);
 
+inline bool hasCopies(const Op& ring) { return ring.get(attr::bytes) > 0 || ring.has(attr::copied); }
+
 }  // namespace tegula::ptx

@@ -14,7 +14,6 @@ namespace {
 constexpr size_t kChainBits = 3;
 // With fewer, sharing rows out saves too little to pay for its extra step.
 constexpr size_t kLeastSharedBits = 3, kLeastSharedShuffles = 16;
-constexpr int kRegisterNames = 255;
 
 using Tuple = Regs;                 // one element of each operand
 using Tuples = std::vector<Tuple>;  // by register number

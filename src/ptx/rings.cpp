@@ -89,6 +89,15 @@ void initializeRings(Emitter& e, const Op& roles) {
   e.ptx.effect("$0:", done);
 }
 
+// In registers of the role's own, or one that a producer spills would be spilt for the consumers too.
+void startCursors(Emitter& e, const Op& roles) {
+  for (const Op* op = roles.block()->first(); op != &roles; op = op->next()) {
+    if (!op->is(Opcode::Ring)) continue;
+    for (const Reg cursor : e.variables[op->result()] = e.ptx.fresh(Width::B32, kCursorCount))
+      e.ptx.assign(cursor, word(0));
+  }
+}
+
 // No memory is ordered here: the mbarriers have a fence of their own, and a release would cost a GPU-wide one.
 void meetOtherBlock(Emitter& e) {
   if (!e.plan.pairsBlocks) return;
@@ -112,7 +121,16 @@ bool crossesRoles(const Op& op) { return op.operand(0)->definedBy(Opcode::Ring) 
 
 // Then the producer's threads may write to a slot themselves, which its arrival must follow.
 bool mayFillByThreads(const Value* ring) {
-  return std::ranges::any_of(ring->users(), [](const Op* user) { return !user->regions().empty(); });
+  return !hasCopies(*ring->def()) ||
+         std::ranges::any_of(ring->users(), [](const Op* user) { return !user->regions().empty(); });
+}
+
+// With no wait for a ring since, whose loop would end the basic block.
+bool followsArithmetic(const Op& op) {
+  for (const Op* last = op.previous(); last && !last->is(Opcode::RingWait); last = last->previous()) {
+    if (!last->results().empty() && last->type().isTile() && !last->hasAny(Rearranges)) return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -137,11 +155,7 @@ void awaitFills(Emitter& e, const Value* barriers) {
   ring.set(kPhase, bitXor(e.ptx, ring.get(kPhase), word(1)));
 }
 
-void emitRing(Emitter& e, const Op& op) {
-  e.bind(op.result(), {e.sharedAddress(op.get(attr::offset))});
-  for (const Reg cursor : e.variables[op.result()] = e.ptx.fresh(Width::B32, kCursorCount))
-    e.ptx.assign(cursor, word(0));
-}
+void emitRing(Emitter& e, const Op& op) { e.bind(op.result(), {e.sharedAddress(op.get(attr::offset))}); }
 
 void emitRingAcquire(Emitter& e, const Op& op) {
   if (!crossesRoles(op)) return;  // the barrier derived from it does the work
@@ -199,6 +213,7 @@ void emitRoles(Emitter& e, const Op& op) {
   e.ptx.openScope();
   e.enterRole(0, consumers, kConsumersBarrier);
   if (!registers.empty()) e.ptx.effect("setmaxnreg.inc.sync.aligned.u32 $0;", registers[0]);
+  startCursors(e, op);
   openGates(e, op);
   emitWithMaps(e, op.region(0));
   e.ptx.effect("bra.uni $0;", end);
@@ -210,6 +225,7 @@ void emitRoles(Emitter& e, const Op& op) {
   if (producingWarps(op) < op.get(attr::warps)[1])
     e.ptx.effect("$0bra.uni $1;", guard(compare(e.ptx, "ne", false, e.warpInBlock(), word(consumers))), end);
   e.enterRole(consumers, producingWarps(op), kProducerBarrier);
+  startCursors(e, op);
   openGates(e, op);
   emitWithMaps(e, op.region(1));
   if (op.has(attr::copied)) e.ptx.effect("cp.async.wait_all;");
@@ -221,10 +237,17 @@ void emitRoles(Emitter& e, const Op& op) {
 // Each warpgroup waits at a barrier of its own, at which the other arrives. With {group}, only that one acts.
 void emitTurn(Emitter& e, const Op& op) {
   const Reg group = shift(e.ptx, e.warpId(), -2);
-  const Reg acts = op.has(attr::group) ? compare(e.ptx, "eq", false, group, word(op.get(attr::group))) : truth(true);
+  Reg acts = e.remainsIf.contains(&op) ? e.remainsIf.at(&op) : truth(true);
+  if (op.has(attr::group)) acts = bitAnd(e.ptx, acts, compare(e.ptx, "eq", false, group, word(op.get(attr::group))));
   const bool takes = op.is(Opcode::TakeTurn);
   const Reg barrier = bitXor(e.ptx, group, word(takes ? 0 : 1)).plus(kFirstTurnBarrier);
+  // ptxas would move the barrier above all the arithmetic of its basic block. A loop that never repeats is one of its
+  // own.
+  const bool standsAlone = takes && op.next()->is(Opcode::DotAsync) && followsArithmetic(op);
+  const std::string again = standsAlone ? e.ptx.newLabel() : "";
+  if (standsAlone) e.ptx.effect("$0:", again);
   e.ptx.effect("$0bar.$1 $2, $3;", guard(acts), takes ? "sync" : "arrive", barrier, e.threads);
+  if (standsAlone) e.ptx.effect("$0bra.uni $1;", guard(compare(e.ptx, "eq", false, e.warpInBlock(), word(-1))), again);
 }
 
 }  // namespace tegula::ptx

@@ -4,8 +4,27 @@
 
 #include "ir/ir.h"
 #include "schedule/guards/overlaps.h"
+#include "support/bits.h"
 
 namespace tegula {
+
+int blocksWithin(int sharedBytes, const Target& target) {
+  constexpr int kMostBlocks = 4;
+  int blocks = kMostBlocks;
+  while (blocks > 1 && sharedBytes > sharedBytesFor(blocks, target)) --blocks;
+  return blocks;
+}
+
+// Each of a multiprocessor's four quarters has its own registers.
+int registersFor(int warps) {
+  const int64_t share = kRegistersPerMultiprocessor / kWarpsPerGroup / kWarpSize / ceilDiv(warps, kWarpsPerGroup);
+  return int(std::min<int64_t>(share / 8 * 8, kMostRegisters));
+}
+
+bool Schedule::considers(std::string_view choice) {
+  pass = choice;
+  return allows(std::string(choice));
+}
 
 Overlaps& Schedule::overlaps() {
   if (!knownOverlaps) knownOverlaps = std::make_shared<Overlaps>(*tile, allows);

@@ -10,6 +10,22 @@ inline constexpr int kWarpSize = 32;
 inline constexpr int kWarpsPerGroup = 4;
 inline constexpr int kMaxThreadsPerBlock = 1024;
 inline constexpr int kRegistersPerMultiprocessor = 64 * 1024;
+inline constexpr int kRegisterNames = 255;  // that a thread can have
+inline constexpr int kMostRegisters = 248;  // that it can be granted in steps of 8
+inline constexpr int kMostParameterBytes = 32764;
+
+inline constexpr int kWidestBytes = 16;        // of one thread's access
+inline constexpr int kNarrowestCopyBytes = 4;  // of cp.async
+inline constexpr int kSectorBytes = 32;        // the least that L2 moves
+inline constexpr int kLineBytes = 128;
+
+inline constexpr int kMmaDepthBytes = 32;  // along K, of one instruction of the tensor cores
+inline constexpr int kMmaColumns = 8;
+inline constexpr int kWarpgroupMmaRows = 64;
+
+inline constexpr int kTensorMapBytes = 128;
+inline constexpr int kBoxAlignment = 128;  // of TMA, in shared memory
+inline constexpr int kSwizzleRows = 8;
 
 struct Target {
   std::string_view name;     // as users write it
@@ -35,6 +51,15 @@ struct Target {
   bool hasTripleMinMax = capability == 90 || capability == 100;  // of integers, which ptxas forms from two
   bool hasWarpgroupMma = capability == 90;
   bool hasTensorMaps = capability == 90;  // TMA. Later GPUs have it too, but our use of it has not run on them.
+
+  // What the loop scheduler reckons with, in clocks of a multiprocessor. They are those of an H100.
+  int dotBytesPerClock = 4096;    // multiply-adds of wgmma, times the size of an operand's element
+  int dotStepClocks = 32;         // the least from one instruction of a dot to the next
+  int dotLatencyClocks = 96;      // from the end of a dot's work until the threads have its result
+  int specialFunctionClocks = 8;  // of a warp's exp2, reciprocal or the like; other arithmetic takes one
+  int exchangeClocks = 64;        // of the shuffles of a reduction or a conversion
+  int l2BytesPerClock = 24;       // that one multiprocessor gets while all load
+  int turnClocks = 32;            // to hand the tensor cores from one warpgroup to another
 };
 
 std::span<const Target> allTargets();  // oldest first

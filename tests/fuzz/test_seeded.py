@@ -22,18 +22,20 @@ REACHED_BY = {
     "general": "simplify merge-common fold-ranges remove-dead-code unroll-loops hoist-invariants "
     "fuse-floats guard-signs load-read-only merge-bounds",
     "rows": "share-divisors align-rows prefetch-loads announce-loads",
-    "dots": "count-loops fold-accumulators drop-unit-axes sink-loads",
+    "dots": "count-loops fold-accumulators drop-unit-axes skip-trips reorder-trips",
     "products": "fit-warps load-by-tma load-by-producer store-by-tma order-programs pipeline-loops stagger-dots "
     "delay-stores pair-blocks guard-lines carry-offsets trim-buffers",
-    "attention": "guard-scales skip-masks take-turns deepen-rings",
+    "attention": "guard-scales skip-masks take-turns deepen-rings specialize-warps",
     "overlaps": "guard-overlaps relax-atomics announce-epilogues",
     "tables": "test-alignment",
     "repeats": "halve-exponents",
 }
 REQUIRED = (
     "expand-descriptors expand-scaled-dots "
-    "split-gathers pad-extents read-once stage-operands specialize-warps stage-stores assign-layouts place-moves "
-    "choose-widths place-dot-waits allocate-shared insert-barriers describe-maps divide-registers inline-libdevice"
+    "split-gathers pad-extents read-once plan-kernel place-gates make-windows stage-operands load-ahead compact-loops "
+    "split-roles stage-stores copy-ahead assign-layouts place-moves plan-trips defer-steps order-trips choose-widths "
+    "place-dot-waits plan-slots size-rings allocate-shared insert-barriers plan-overlaps mark-turns defer-stores "
+    "describe-maps plan-registers divide-registers inline-libdevice"
 )
 
 

@@ -21,10 +21,10 @@ def scaled(A, B, Scales, Out, trips, USE: tl.constexpr):
 
 
 @pytest.mark.parametrize("use", ["after", "before", "overwritten"])
-def test_a_scalar_is_loaded_under_the_dot_unless_it_is_needed_or_changed_before(use, monkeypatch):
+def test_a_scalar_is_loaded_under_the_dot_unless_the_dot_needs_it(use, monkeypatch):
     monkeypatch.setenv("TEGULA_DEVICE", "sim")
     a, b, scales, out = whole((5, 64, 64), f16), whole((5, 64, 64), f16), whole(5, f16), blank((64, 64), f32)
     want = (wide(a) @ wide(b) * wide(scales)[:, None, None]).sum(0)
     ptx = scaled[(1,)](a, b, scales, out, 5, use).asm["ptx"]
     check(out, want)
-    assert (ptx.index("wgmma.commit_group") < ptx.index("ld.global") < ptx.index("wgmma.wait")) == (use == "after")
+    assert (ptx.index("wgmma.commit_group") < ptx.index("ld.global") < ptx.index("wgmma.wait")) == (use != "before")

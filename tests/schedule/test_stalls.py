@@ -1,6 +1,7 @@
 """Where a loop's loads do not run ahead of its dots, a note names the line that prevents it."""
 
 import inspect
+import itertools
 
 import pytest
 
@@ -19,21 +20,29 @@ def product(A, B, C, Flags, trips, CHANGE: tl.constexpr):
     total = tl.zeros((64, 64), tl.float32)
     if CHANGE == "while":
         k = 0
-        while k < trips:  # while
+        while k < trips:
             total = step(A, B, total, k)
             k += tl.load(Flags + k)
     else:
         for k in tl.range(trips, num_stages=1 if CHANGE == "one stage" else 3):  # one stage
             if CHANGE == "branch":
-                if tl.load(Flags + k) != 0:  # branch
+                if tl.load(Flags + k) != 0:
                     total = step(A, B, total, k)
             else:
                 total = step(A, B, total, k)
             if CHANGE == "inner loop":
-                for _ in range(tl.load(Flags + k)):  # inner loop
+                for _ in range(tl.load(Flags + k)):
                     total *= 0.5
             if CHANGE == "atomic":
-                total += tl.atomic_add(Flags, 1)  # atomic
+                tl.atomic_add(Flags, 1)
+            if CHANGE == "used atomic":
+                total += tl.atomic_add(Flags, 1)  # used atomic
+            if CHANGE == "inner dots":
+                for _ in range(tl.load(Flags + k)):  # inner dots
+                    total = tl.dot(total.to(tl.float16), total.to(tl.float16))
+            if CHANGE == "late exit":
+                if tl.max(total) > 100:  # late exit
+                    break
             if CHANGE == "store":
                 tl.store(A + tl.load(Flags + k), 0)  # store
                 tl.store(B + tl.load(Flags + k), 0)
@@ -46,17 +55,19 @@ def stalls(change, gpu):
     return [note for note in compiled.metadata.notes if "not pipelined" in note]
 
 
-PIPELINED = [(None, "sm_80"), *((change, "sm_90") for change in (None, "while", "branch", "inner loop"))]
-CHANGES = ["while", "one stage", "branch", "inner loop", "atomic", "store"]
-STALLED = [(change, gpu) for change in CHANGES for gpu in ("sm_80", "sm_90") if (change, gpu) not in PIPELINED]
-
-
-@pytest.mark.parametrize(("change", "gpu"), PIPELINED)
+@pytest.mark.parametrize("gpu", ["sm_80", "sm_90"])
+@pytest.mark.parametrize("change", [None, "while", "branch", "inner loop", "atomic"])
 def test_a_pipelined_product_has_none(change, gpu):
     assert stalls(change, gpu) == []
 
 
-@pytest.mark.parametrize(("change", "gpu"), STALLED)
+@pytest.mark.parametrize(
+    ("change", "gpu"),
+    [
+        ("inner dots", "sm_80"),
+        *itertools.product(["one stage", "used atomic", "late exit", "store"], ["sm_80", "sm_90"]),
+    ],
+)
 def test_the_line_is_named(change, gpu):
     lines, first = inspect.getsourcelines(product.fn)
     [line] = [number for number, text in enumerate(lines, first) if text.endswith(f"# {change}\n")]

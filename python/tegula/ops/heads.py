@@ -34,10 +34,12 @@ class Tiles(NamedTuple):
 
 # By the largest head that each serves. The first table's tiles are the fastest of those timed on an H100.
 _WITH_WARPGROUPS = {
-    64: Tiles(Tile(128, 128, 8, 3), Tile(64, 128, 4, 3), Tile(64, 64, 4, 3), Tile(64, 64, 4, 3)),
-    128: Tiles(Tile(128, 128, 8, 2), Tile(64, 64, 4, 3), Tile(128, 128, 8, 2), Tile(64, 128, 8, 2)),
-    256: Tiles(Tile(128, 64, 8, 2), Tile(64, 64, 4, 2), Tile(128, 32, 8, 2), Tile(32, 128, 8, 2)),
+    64: Tiles(Tile(128, 128, 8, 3), Tile(64, 128, 4, 3), Tile(128, 128, 8, 3), Tile(128, 128, 8, 2)),
+    128: Tiles(Tile(128, 128, 8, 2), Tile(64, 64, 4, 3), Tile(128, 64, 8, 3), Tile(64, 128, 8, 2)),
+    256: Tiles(Tile(128, 64, 8, 2), Tile(64, 64, 4, 2), Tile(64, 64, 4, 2), Tile(64, 64, 4, 2)),
 }
+# The masks of a causal backward pass leave no registers for the largest tiles.
+_CAUSAL_GRADS = {_WITH_WARPGROUPS[64]: (Tile(128, 64, 8, 4), Tile(64, 64, 4, 3))}
 _WITH_WARPS = {
     64: Tiles(Tile(128, 64, 4, 3), Tile(64, 64, 4, 3), Tile(64, 64, 4, 3), Tile(64, 64, 4, 3)),
     128: Tiles(Tile(128, 64, 8, 2), Tile(64, 64, 4, 2), Tile(64, 64, 4, 2), Tile(32, 64, 4, 2)),
@@ -159,7 +161,8 @@ def backward(
             each[...] = 0
         return grads
     gpu = arrays.gpu_of(arrays.device_of(q))
-    _, _, by_queries, by_keys = tiles_for(gpu, size)
+    tiles = tiles_for(gpu, size)
+    by_queries, by_keys = _CAUSAL_GRADS.get(tiles, tiles[2:]) if causal else tiles[2:]
     scale = size**-0.5 if scale is None else scale
     blocks, key_blocks, group = cdiv(queries, by_queries.queries), cdiv(keys, by_keys.keys), heads // kv_heads
     padded, ragged = blocks * by_queries.queries, not causal and keys % by_queries.keys != 0

@@ -19,9 +19,10 @@ Metadata: Any = namedtuple(  # type: ignore[misc]
 
 
 class Stages(Mapping[str, Any]):
-    """A kernel's stages by name. Each is made when it is first read. "sass" is not listed."""
+    """A kernel's stages by name. Each is made when it is first read. "plan" and "sass" are not listed."""
 
     def __init__(self, native: _core.Kernel, variant: str) -> None:
+        self._plan = lambda: native.choices(variant)
         self._makers: dict[str, Callable[[], Any]] = {
             "tile": native.tile,
             "sched": lambda: native.sched(variant),
@@ -32,7 +33,7 @@ class Stages(Mapping[str, Any]):
     def __getitem__(self, stage: str) -> Any:
         if stage == "sass":
             return disassemble(self["cubin"])
-        return self._makers[stage]()
+        return self._plan() if stage == "plan" else self._makers[stage]()
 
     def __contains__(self, stage: object) -> bool:
         return stage in self._makers

@@ -298,6 +298,7 @@ Json Kernel::record(const Variant& variant, bool withProgram) {
   const GpuProgram& made = program(variant);
   json.set("resident_programs", variant.residentPrograms);
   json.set("most_resident_programs", mostResidentPrograms(executor_.target(), options_));
+  json.set("choices", made.choices);
   return json.set("sched", made.sched).set("ptx", made.ptx).set("plan", toJson(made.plan));
 }
 

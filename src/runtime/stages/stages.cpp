@@ -72,7 +72,7 @@ std::optional<GpuProgram> Stages::cachedProgram() const {
   std::optional<std::string> sched = entry_.read("sched"), ptx = entry_.read("ptx");
   if (!sched || !ptx) return std::nullopt;
   return GpuProgram{std::move(*sched), std::move(*ptx), planFromJson(*entry_.field("plan")),
-                    int(entry_.field("max_registers")->integer())};
+                    int(entry_.field("max_registers")->integer()), entry_.field("choices")->text()};
 }
 
 const GpuProgram& Stages::program() {
@@ -85,6 +85,7 @@ const GpuProgram& Stages::program() {
     entry_.write("ptx", program_->ptx);
     entry_.setField("plan", toJson(program_->plan));
     entry_.setField("max_registers", program_->maxRegisters);
+    entry_.setField("choices", program_->choices);
     entry_.setField("assembler", std::string());  // any cubin is of other PTX
     entry_.commit();
   }

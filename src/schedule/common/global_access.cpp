@@ -9,8 +9,6 @@
 namespace tegula {
 namespace {
 
-constexpr int kSectorBytes = 32;
-constexpr int kLineBytes = 128;
 constexpr int kIssueCost = 2;
 constexpr int kPartialWriteCost = 2;
 

@@ -5,6 +5,7 @@
 
 #include "ir/inline_ptx.h"
 #include "layout/algebra.h"
+#include "target/target.h"
 
 namespace tegula {
 
@@ -18,16 +19,44 @@ bool isInnermostFor(const Op& op) {
   return op.is(Opcode::For) && std::ranges::none_of(op.region().walk(), [](const Op* inner) { return isLoop(*inner); });
 }
 
-bool isSteadyLoop(const Op& op) {
-  const auto isInnerWork = [&](const Op* inner) {
-    const bool streams = inner->is(Opcode::LoadWindow) || inner->is(Opcode::RingAcquire) || inner->has(attr::produced);
-    return (streams || inner->is(Opcode::Dot) || isDot(*inner)) && loopAround(*inner) != &op;
-  };
-  return isLoop(op) && op.origin != 0 && std::ranges::none_of(op.regions().back()->walk(), isInnerWork);
+bool hasInnerDots(const Op& loop) {
+  return std::ranges::any_of(bodyOf(loop).walk(), [&](const Op* op) {
+    return (op->is(Opcode::Dot) || isDot(*op)) && loopAround(*op) != &loop;
+  });
 }
 
-const Op* loopAround(const Op& op) {
-  const Op* loop = op.parent();
+std::optional<Carried> carriedAs(const Value& value) {
+  Op* loop = value.def() ? nullptr : value.block()->parent();
+  const int index = value.index() - (loop && loop->is(Opcode::For) ? 1 : 0);
+  return loop && isLoop(*loop) && index >= 0 ? std::optional(Carried{*loop, size_t(index)}) : std::nullopt;
+}
+
+int64_t stepsOf(const Op& dot) {
+  const Type& a = dot.operand(arg::a)->type;
+  return a.shape.back() * a.elementBytes() / kMmaDepthBytes;
+}
+
+bool isOfScalars(Op& op) {
+  const auto isScalar = [](const Value* value) { return value->type.isScalar(); };
+  return isRemovable(op) && std::ranges::all_of(withNested(op), [&](const Op* inner) {
+           return std::ranges::all_of(inner->operands(), isScalar) && std::ranges::all_of(inner->results(), isScalar);
+         });
+}
+
+bool makesOperand(const Op& op) {
+  if (op.results().empty() || !op.type().isTile()) return false;
+  return std::ranges::any_of(op.result()->users(), [&](const Op* user) {
+    return user->is(Opcode::DotAsync) && user->operand(arg::a) == op.result();
+  });
+}
+
+bool threadsMeetAt(const Op* op) {
+  return op->is(Opcode::Reduce) || op->is(Opcode::Scan) || op->is(Opcode::ReadShared) || op->is(Opcode::Dot) ||
+         isDot(*op);
+}
+
+Op* loopAround(const Op& op) {
+  Op* loop = op.parent();
   while (loop && !isLoop(*loop)) loop = loop->parent();
   return loop;
 }

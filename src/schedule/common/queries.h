@@ -11,9 +11,24 @@ inline bool isDot(const Op& op) {
 }
 
 bool isInnermostFor(const Op& op);
-// A loop of the kernel's own that holds no other loop with dots or loads of tiles, so that its trips are the work.
-bool isSteadyLoop(const Op& op);
-const Op* loopAround(const Op& op);  // the nearest, or null
+bool hasInnerDots(const Op& loop);  // in a loop within it
+Op* loopAround(const Op& op);       // the nearest, or null
+inline Block& bodyOf(const Op& loop) { return *loop.regions().back(); }
+
+// What a loop carries under this name, if it is an argument of one of its regions and no index.
+std::optional<Carried> carriedAs(const Value& value);
+
+// How many instructions of the tensor cores follow each other along K.
+int64_t stepsOf(const Op& dot);
+
+// Whether it has no effect, and neither reads nor gives a tile.
+bool isOfScalars(Op& op);
+
+// Whether it gives registers that an asynchronous dot reads as its first operand. No dot may be in flight meanwhile.
+bool makesOperand(const Op& op);
+
+// Whether no thread gets past the op before the others of its warp, or of its block, have come to it.
+bool threadsMeetAt(const Op* op);
 
 bool shareLoop(const Op& a, const Op& b);
 

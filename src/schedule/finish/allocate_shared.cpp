@@ -1,10 +1,11 @@
 // Places each buffer, and each op's scratch, in shared memory. Those whose lives do not overlap may share a place.
+#include "schedule/finish/allocate_shared.h"
+
 #include <algorithm>
 #include <unordered_map>
 
 #include "schedule/common/queries.h"
 #include "schedule/common/scratch.h"
-#include "schedule/passes.h"
 #include "support/bits.h"
 
 namespace tegula {
@@ -80,10 +81,8 @@ void findOverlaps(std::vector<Lifetime>& lifetimes) {
   }
 }
 
-}  // namespace
-
-void allocateShared(Function& function, Schedule& schedule) {
-  std::vector<Lifetime> lifetimes = findLifetimes(function, schedule);
+// Gives each its offset, and returns the bytes that all take.
+int place(std::vector<Lifetime>& lifetimes) {
   std::ranges::stable_sort(lifetimes, std::greater{}, &Lifetime::bytes);
   findOverlaps(lifetimes);
 
@@ -95,13 +94,27 @@ void allocateShared(Function& function, Schedule& schedule) {
       lifetime.offset = std::max(lifetime.offset, alignUp(other->offset + other->bytes, lifetime.alignment));
     }
     total = std::max(total, lifetime.offset + lifetime.bytes);
+  }
+  return int(total);
+}
+
+}  // namespace
+
+int sharedBytesNeeded(const Function& function, const Schedule& schedule) {
+  std::vector<Lifetime> lifetimes = findLifetimes(function, schedule);
+  return place(lifetimes);
+}
+
+void allocateShared(Function& function, Schedule& schedule) {
+  std::vector<Lifetime> lifetimes = findLifetimes(function, schedule);
+  schedule.launch.sharedBytes = place(lifetimes);
+  for (const Lifetime& lifetime : lifetimes) {
     if (!lifetime.op->results().empty() && lifetime.op->type().isBuffer()) {
       lifetime.op->set({attr::offset, lifetime.offset});
     } else {
       lifetime.op->set({attr::scratch, std::vector{lifetime.offset, lifetime.bytes}});
     }
   }
-  schedule.launch.sharedBytes = int(total);
 }
 
 }  // namespace tegula

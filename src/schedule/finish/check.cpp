@@ -14,9 +14,6 @@
 namespace tegula {
 namespace {
 
-constexpr int kWidestBytes = 16;
-constexpr int kDepthBytes = 32;  // of one tensor-core instruction
-
 const Type& in(const Op& op, size_t i = 0) { return op.operand(i)->type; }
 
 void requireAttr(const Op& op, AttrName name) {
@@ -126,7 +123,8 @@ void checkWarpgroupDot(const Op& op, const Layout& usual) {
   const Op* loop = op.parent();
   const size_t carried = op.get(attr::carried);
   requireOfAttr(op, attr::carried,
-                loop && loop->is(Opcode::For) && carried < loop->results().size() && loop->result(carried)->type == sum,
+                loop && isLoop(*loop) && op.block() == &bodyOf(*loop) && carried < loop->results().size() &&
+                    loop->result(carried)->type == sum,
                 "number a value of its loop that has its type");
 }
 
@@ -238,7 +236,7 @@ class Checker {
     if (op.is(Opcode::DotScalar)) return;
 
     const DotUnit unit = op.is(Opcode::DotAsync) ? DotUnit::WarpgroupMma : DotUnit::Mma;
-    const int64_t steps = a.shape.back() * a.elementBytes() / kDepthBytes;
+    const int64_t steps = a.shape.back() * a.elementBytes() / kMmaDepthBytes;
     require(op, steps > 0, "at least 32 bytes along K");
     requireOfAttr(op, attr::step, op.get(attr::step) < steps, format("be below $0", steps));
     if (unit == DotUnit::WarpgroupMma) {

@@ -250,7 +250,7 @@ void insertBarriers(Function& function, Schedule& schedule) {
   GlobalOrder order(function, schedule);
   const Block& consumer = rolesOf(function) ? rolesOf(function)->region(0) : function.body();
   for (const Release& release : chooseReleases(consumer, order)) placeRelease(release);
-  for (const CopyOrder& chosen : chooseCopyOrders(consumer, order)) placeCopyOrder(chosen);
+  for (const CopyOrder& chosen : chooseCopyOrders(consumer, order, schedule.plan)) placeCopyOrder(chosen);
   Unsynchronized state;
   BarrierPlacer(function, order).visit(function.body(), state);
 }

@@ -10,10 +10,11 @@
 
 #include "analysis/dead_code.h"
 #include "ir/inline_ptx.h"
+#include "schedule/common/loop_work.h"
 #include "schedule/common/queries.h"
+#include "schedule/common/registers.h"
 #include "schedule/grid/deal.h"
 #include "schedule/guards/launch_terms.h"
-#include "schedule/order/run_ahead.h"
 #include "schedule/order/waits.h"
 #include "schedule/passes.h"
 
@@ -37,11 +38,12 @@ Count special(Builder& b, Opcode opcode, int axis, bool ofBlocks) {
 Count extentOf(Builder& b, int axis) { return special(b, Opcode::NumPrograms, axis, false); }
 Count blockId(Builder& b, int axis) { return special(b, Opcode::ProgramId, axis, true); }
 
-void replaceIds(Builder& b, const std::vector<Op*>& ops, Ids ids) {
+Ids replaceIds(Builder& b, const std::vector<Op*>& ops, Ids ids) {
   for (Value*& id : ids) id = b.cast(id, DType::I32);
   for (Op* op : ops) {
     if (op->is(Opcode::ProgramId)) op->result()->replaceWith(ids[op->get(attr::axis)]);
   }
+  return ids;
 }
 
 // A poll may be waiting for an earlier program. A printed line, and inline PTX, take the block for the program.
@@ -140,7 +142,7 @@ Ids idsAsDealt(Count turn, Count programs, Count blocks, int axes, const Slope& 
 }
 
 // The loop's index is the turn, which is all that the ids depend on: pair-blocks works out a neighbour's from it.
-void makePersistent(Function& function, const ProgramOrder& order) {
+Ids makePersistent(Function& function, const ProgramOrder& order) {
   const std::vector<Op*> everything = function.walk(), top = function.body().ops();
   Builder outside = Builder::before(function.body().yield());
   outside.loc = function.loc;
@@ -152,12 +154,13 @@ void makePersistent(Function& function, const ProgramOrder& order) {
 
   Builder inside = Builder::atEnd(body, function.loc);
   const Count turn{inside, body.argument(0)}, blocks{inside, loop.operand(arg::step)};
-  replaceIds(inside, everything,
-             order.slope ? idsAsDealt(turn, {inside, programs.value}, blocks, order.axes, *order.slope)
-                         : idsInOrder(turn, order.axes));
+  const Ids ids = replaceIds(inside, everything,
+                             order.slope ? idsAsDealt(turn, {inside, programs.value}, blocks, order.axes, *order.slope)
+                                         : idsInOrder(turn, order.axes));
   for (Op* op : top) op->moveTo(body);
   Builder::atEnd(function.body(), function.loc).op(Opcode::Yield, {});
   signalInLastProgram(everything, loop);
+  return ids;
 }
 
 // The hardware starts blocks in the grid's order. Along a later axis they are sorted already, if perhaps the wrong way
@@ -181,22 +184,34 @@ void startLongestFirst(Function& function, const Slope& slope) {
 
 }  // namespace
 
-ProgramOrder chooseProgramOrder(const Function& function) {
+// A loop over programs takes a few registers. Uneven programs mostly have a second loop for their masks too.
+static bool hasSpareRegisters(const Function& function, int warps) {
+  const LoopWorks loops(function);
+  return std::ranges::all_of(loops.all(), [&](const LoopWork& loop) {
+    int64_t sums = 0;
+    for (const Op* dot : loop.dots) sums += dot->operand(arg::acc)->definedBy(dot->opcode) ? 0 : dot->type().size();
+    return sums / (warps * kWarpSize) + kRegistersBesideTiles < kMostRegistersBesideProducer;
+  });
+}
+
+ProgramOrder chooseProgramOrder(const Function& function, int warps) {
   using enum ProgramOrder::Kind;
   const std::vector<Op*> ops = function.walk();
-  if (!hasProducer(function) || std::ranges::none_of(ops, [](const Op* op) { return isDot(*op); })) return {};
+  if (std::ranges::none_of(ops, [](const Op* op) { return isDot(*op); })) return {};
   if (const auto obstacle = std::ranges::find_if(ops, countsOnItsBlock); obstacle != ops.end())
     return {.obstacle = *obstacle};
 
   const auto [uneven, slope, isPredictable] = findProgramLengths(function);
-  if (uneven && !isPredictable) return {.kind = slope ? LongestFirst : AsGiven, .slope = slope, .uneven = uneven};
+  if (uneven && (!isPredictable || !hasSpareRegisters(function, warps)))
+    return {.kind = slope ? LongestFirst : AsGiven, .slope = slope, .uneven = uneven};
   int axes = 1;
   for (const Op* op : ops) axes = std::max(axes, op->is(Opcode::ProgramId) ? int(op->get(attr::axis)) + 1 : 0);
   return {.kind = Persistent, .axes = axes, .slope = slope, .uneven = uneven};
 }
 
-void applyProgramOrder(Function& function, const ProgramOrder& order, LaunchPlan& plan) {
-  if (order.kind == ProgramOrder::Kind::AsGiven) return;
+Values applyProgramOrder(Function& function, const ProgramOrder& order, LaunchPlan& plan) {
+  if (order.kind == ProgramOrder::Kind::AsGiven) return {};
+  Values dealt;
   const Ranges ranges(function);
   LaunchTerms terms(ranges, plan);
   guardGrid(terms, order.axes);
@@ -204,14 +219,17 @@ void applyProgramOrder(Function& function, const ProgramOrder& order, LaunchPlan
     startLongestFirst(function, *order.slope);
   } else {
     if (order.slope) guardParts(terms, order.slope->along);
-    makePersistent(function, order);
+    const Ids ids = makePersistent(function, order);
+    if (order.slope) dealt.assign(ids.begin(), ids.begin() + order.axes);
     plan.residentBlocks = 1;
   }
   removeDeadCode(function);
+  return dealt;
 }
 
 void orderPrograms(Function& function, Schedule& schedule) {
-  const ProgramOrder order = chooseProgramOrder(function);
+  if (!schedule.plan.hasProducer()) return;
+  const ProgramOrder order = chooseProgramOrder(function, schedule.plan.warps);
   if (order.obstacle) schedule.note(*order.obstacle, "programs stay in the grid's order: this may depend on it");
   if (order.kind == ProgramOrder::Kind::Persistent) {
     if (order.slope) {
@@ -223,7 +241,8 @@ void orderPrograms(Function& function, Schedule& schedule) {
     schedule.note(*order.uneven, "not persistent: the loop's length differs between programs");
     if (order.slope) schedule.note(*order.uneven, "the longest programs start first");
   }
-  applyProgramOrder(function, order, schedule.launch);
+  schedule.plan.gridOrder = GridOrder(order.kind);
+  schedule.dealtIds = applyProgramOrder(function, order, schedule.launch);
 }
 
 }  // namespace tegula

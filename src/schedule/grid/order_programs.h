@@ -17,9 +17,9 @@ struct ProgramOrder {
   const Op* obstacle = nullptr;  // which may depend on the order
 };
 
-ProgramOrder chooseProgramOrder(const Function& function);
+ProgramOrder chooseProgramOrder(const Function& function, int warps);
 
-// Adds the guards that the order needs.
-void applyProgramOrder(Function& function, const ProgramOrder& order, LaunchPlan& plan);
+// Adds the guards that the order needs. Returns the ids of a program, if it takes long to work them out.
+Values applyProgramOrder(Function& function, const ProgramOrder& order, LaunchPlan& plan);
 
 }  // namespace tegula

@@ -22,8 +22,6 @@
 namespace tegula {
 namespace {
 
-constexpr int kSectorBytes = 32;
-constexpr int kSwizzleRows = 8;
 constexpr int kWidestClass = 16;    // the greatest divisor that an integer argument is specialized for
 constexpr int kFewUsesOfLoad = 64;  // multiply-adds for each element, as in a tile of 128 by 128
 
@@ -201,6 +199,7 @@ void pairBlocks(Function& function, Schedule& schedule) {
 
     ring->set({attr::paired, 1});
     plan.pairsBlocks = true;
+    schedule.plan.cluster = 2;
     for (Op* step : steps) {
       if (step->is(Opcode::RingRelease)) step->addOperand(consumed.peer());
       Value* same = step->is(Opcode::CopyIn) && !step->has(attr::built) ? produced.isSameInBoth(*step) : nullptr;

@@ -193,8 +193,9 @@ bool dependsOn(Value* value, Opcode opcode, std::optional<int> axis = std::nullo
 
 // Such a kernel deals out its own work, and knows best in which order.
 bool takesTurnsOverGrid(const Op& loop, Trends& trends) {
-  return loop.is(Opcode::For) && !trends.of(loop.operand(arg::start)).isFlat() &&
-         (!isSteadyLoop(loop) || dependsOn(loop.operand(arg::step), Opcode::NumPrograms));
+  if (!loop.is(Opcode::For)) return dependsOn(conditionsOf(loop)[0], Opcode::NumPrograms);
+  return !trends.of(loop.operand(arg::start)).isFlat() &&
+         (hasInnerDots(loop) || dependsOn(loop.operand(arg::step), Opcode::NumPrograms));
 }
 
 // Where a table gives each program its length, later ones tend to be longer, as under a causal mask.

@@ -80,7 +80,7 @@ class Assigner {
       : function_(function),
         sumLayouts_(schedule.sumLayouts),
         target_(schedule.target),
-        numWarps_(schedule.numWarps),
+        numWarps_(schedule.plan.warps),
         alignment_(function),
         recomputation_(function),
         problem_(schedule.sharedWrite()),
@@ -249,7 +249,7 @@ class Assigner {
   // of dots, narrow loads once for each tile cost less than the loss of a stage or of a second block.
   bool wouldCostStage(const Op& access, const Layout& best) const {
     const Op *roles = rolesOf(function_), *loop = loopAround(access);
-    if (!roles || !access.is(Opcode::Load) || isInProducer(access) || (loop && isSteadyLoop(*loop))) return false;
+    if (!roles || !access.is(Opcode::Load) || isInProducer(access) || (loop && !hasInnerDots(*loop))) return false;
     const Type& tile = access.type();
     if (tile.rank() != 2 || std::ranges::min(tile.shape) < 16) return false;
     int64_t used = 0;

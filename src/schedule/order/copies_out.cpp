@@ -3,14 +3,13 @@
 #include <algorithm>
 
 #include "schedule/common/queries.h"
-#include "schedule/order/gates.h"
 
 namespace tegula {
 namespace {
 
 class CopyOrderer {
  public:
-  CopyOrderer(const Block& role, GlobalOrder& order) : order_(order), gates_(role.function()) {
+  CopyOrderer(const Block& role, GlobalOrder& order, const Plan& plan) : order_(order), plan_(plan) {
     for (Op* op : role.walk()) {
       if (op->hasAny(Reads | Writes)) (op->is(Opcode::CopyOut) ? copies_ : accesses_).push_back(op);
     }
@@ -49,22 +48,17 @@ class CopyOrderer {
       chosen.hasProxyFence = true;
       chosen.hasBarrier |= !std::ranges::all_of(earlier, [&](const Op* op) { return order_.staysInWarps(*op, copy); });
     }
-    if (gates_.marks(copy)) pin(copy);
   }
 
   void awaitCopies(Op& access) {
     std::vector<Op*> earlier = copies_;
     std::erase_if(earlier, [&](const Op* copy) {
-      return !order_.mayFollow(*copy, access) || !order_.mayMeet(access, *copy) || gates_.keepsAfter(access, *copy);
+      return !order_.mayFollow(*copy, access) || !order_.mayMeet(access, *copy) || plan_.waitsAtGate(access, *copy);
     });
     if (earlier.empty()) return;
-    for (Op* copy : earlier) pin(*copy);
     Op& place = order_.outsideLoops(access, earlier, [](const Op*) { return true; });
     if (!hasLandedAt(place)) landBefore(place);
   }
-
-  // No later pass delays a copy that directly follows a barrier.
-  void pin(Op& copy) { before(copy).hasBarrier = true; }
 
   bool hasLandedAt(Op& place) const {
     for (Op* op = &place; op; op = op->previous()) {
@@ -76,15 +70,15 @@ class CopyOrderer {
   }
 
   GlobalOrder& order_;
-  const Gates gates_;
+  const Plan& plan_;
   std::vector<Op*> copies_, accesses_;
   std::vector<CopyOrder> chosen_;
 };
 
 }  // namespace
 
-std::vector<CopyOrder> chooseCopyOrders(const Block& role, GlobalOrder& order) {
-  return CopyOrderer(role, order).run();
+std::vector<CopyOrder> chooseCopyOrders(const Block& role, GlobalOrder& order, const Plan& plan) {
+  return CopyOrderer(role, order, plan).run();
 }
 
 void placeCopyOrder(const CopyOrder& chosen) {

@@ -18,7 +18,7 @@ struct CopyOrder {
 };
 
 // Of the ops that `role` runs.
-std::vector<CopyOrder> chooseCopyOrders(const Block& role, GlobalOrder& order);
+std::vector<CopyOrder> chooseCopyOrders(const Block& role, GlobalOrder& order, const Plan& plan);
 
 void placeCopyOrder(const CopyOrder& chosen);
 

@@ -8,119 +8,7 @@
 namespace tegula {
 namespace {
 
-// One for each set of arguments that the loop writes.
-std::vector<const Op*> writesOf(const Op& loop, const Overlaps& overlaps) {
-  std::vector<const Op*> writes;
-  for (const Op* op : loop.region().walk()) {
-    const auto isAlike = [&](const Op* other) {
-      return std::ranges::equal(overlaps.parametersOf(*op), overlaps.parametersOf(*other));
-    };
-    if (op->hasAny(Writes) && std::ranges::none_of(writes, isAlike)) writes.push_back(op);
-  }
-  return writes;
-}
-
-class LoadFinder {
- public:
-  LoadFinder(Op& loop, const Overlaps& overlaps)
-      : loop_(loop), overlaps_(overlaps), fences_(loop.region().walk()), writes_(writesOf(loop, overlaps)) {
-    std::erase_if(fences_, [](const Op* op) { return !ordersMemory(*op); });
-  }
-
-  EarlyLoads find(size_t operands, const std::function<bool(const Op&)>& isWanted) const {
-    EarlyLoads found;
-    for (Op* op : loop_.region().ops()) {
-      if (!op->is(Opcode::Load) || !op->type().isTile() || !canRunEarly(*op) || !isWanted(*op)) continue;
-      const auto needed = std::span(op->operands()).first(std::min(operands, op->operands().size()));
-      EarlyLoads more;
-      if (!extend(found, more, {needed.begin(), needed.end()})) continue;
-      found.loads.push_back(op);
-      found.carried.insert(found.carried.end(), more.carried.begin(), more.carried.end());
-      found.slice.merge(more.slice);
-    }
-    // A load that others' addresses depend on runs with the slice as it is.
-    std::erase_if(found.loads, [&](const Op* load) { return found.slice.contains(load); });
-    return found;
-  }
-
- private:
-  bool canRunEarly(const Op& op) const {
-    if (op.is(Opcode::Yield)) return true;
-    if (!isRemovable(op) || op.hasAny(Scheduled)) return false;
-    if (!op.is(Opcode::Load)) return true;
-    return std::ranges::all_of(fences_, [&](const Op* fence) { return mayRunAhead(op, *fence, overlaps_); }) &&
-           std::ranges::all_of(writes_, [&](const Op* write) { return overlaps_.canSeparate(op, *write); });
-  }
-
-  // Gathers in `more` what these values need beyond what has been found.
-  bool extend(const EarlyLoads& found, EarlyLoads& more, Values pending) const {
-    const Block& body = loop_.region();
-    while (!pending.empty()) {
-      const Value* value = pending.back();
-      pending.pop_back();
-      if (value->block() != &body) continue;
-      if (!value->def()) {
-        const int carried = value->index() - 1;
-        if (carried < 0 || std::ranges::count(found.carried, carried) + std::ranges::count(more.carried, carried) != 0)
-          continue;
-        more.carried.push_back(carried);
-        pending.push_back(body.yield().operand(carried));
-      } else if (!found.slice.contains(value->def()) && more.slice.insert(value->def()).second) {
-        for (const Op* op : withNested(*value->def())) {
-          if (!canRunEarly(*op)) return false;
-          pending.insert(pending.end(), op->operands().begin(), op->operands().end());
-        }
-      }
-    }
-    return true;
-  }
-
-  Op& loop_;
-  const Overlaps& overlaps_;
-  std::vector<Op*> fences_;
-  const std::vector<const Op*> writes_;
-};
-
-}  // namespace
-
-void EarlyLoads::guardOverlaps(const Op& loop, Overlaps& overlaps) const {
-  const std::vector<const Op*> writes = writesOf(loop, overlaps);
-  for (Op* top : loop.region().ops()) {
-    if (!slice.contains(top) && std::ranges::count(loads, top) == 0) continue;
-    for (const Op* op : withNested(*top)) {
-      for (const Op* write : op->is(Opcode::Load) ? writes : std::vector<const Op*>{}) overlaps.separate(*op, *write);
-    }
-  }
-}
-
-ValueMap EarlyLoads::cloneSlice(const Op& loop, Builder& builder, const Values& state) const {
-  const Block& body = loop.region();
-  ValueMap map;
-  map.set(body.argument(0), state[0]);
-  for (size_t i = 0; i < carried.size(); ++i) map.set(body.argument(carried[i] + 1), state[i + 1]);
-  for (const Op* op : body.ops()) {
-    if (slice.contains(op)) builder.clone(*op, map);
-  }
-  return map;
-}
-
-Values EarlyLoads::nextState(const Op& loop, Builder& builder, const ValueMap& map) const {
-  Values next{builder.binary(Opcode::Add, map(loop.region().argument(0)), loop.operand(arg::step))};
-  for (const int index : carried) next.push_back(map(loop.region().yield().operand(index)));
-  return next;
-}
-
-Values EarlyLoads::firstState(Op& loop) const {
-  Values first{loop.operand(arg::start)};
-  for (const int index : carried) first.push_back(Carried{loop, size_t(index)}.initial());
-  return first;
-}
-
-EarlyLoads findEarlyLoads(Op& loop, const Overlaps& overlaps, size_t operands,
-                          const std::function<bool(const Op&)>& isWanted) {
-  return LoadFinder(loop, overlaps).find(operands, isWanted);
-}
-
+// Whether a `for` has a trip with this index, given that it had the one before.
 Value* isInRange(const Op& loop, Builder& builder, Value* index) {
   const DType compared = integerType(bitWidth(index->type.dtype), true);
   const bool isDown = loop.get(attr::down) != 0;
@@ -133,6 +21,173 @@ Value* isInRange(const Op& loop, Builder& builder, Value* index) {
     return isBeforeStop;
   return builder.binary(Opcode::And, isBeforeStop,
                         isInOrder(Opcode::Le, loop.operand(arg::start), index));  // or it has wrapped
+}
+
+}  // namespace
+
+TripSlice::TripSlice(Op& loop, size_t operands) : loop_(loop), operands_(operands) {}
+
+const Op* TripSlice::add(Op& load, const std::function<bool(const Op&)>& canRunEarly) {
+  Values needed(load.operands().begin(), load.operands().begin() + long(std::min(operands_, load.operands().size())));
+  for (const Op* branch = load.parent(); branch != &loop_; branch = branch->parent())
+    needed.push_back(branch->operand(arg::condition));
+  if (loop_.is(Opcode::While)) needed.push_back(conditionsOf(loop_)[0]);
+  if (const Op* obstacle = extend(std::move(needed), canRunEarly)) return obstacle;
+  loads_.push_back(&load);
+  for (const Op* holder = &load; holder != &loop_; holder = holder->parent()) holders_.insert(holder);
+  return nullptr;
+}
+
+const Op* TripSlice::extend(Values pending, const std::function<bool(const Op&)>& canRunEarly) {
+  std::unordered_set<const Value*> values;
+  std::unordered_set<const Op*> ops;
+  std::vector<size_t> carried;
+  const auto need = [&](const Values& more) { pending.insert(pending.end(), more.begin(), more.end()); };
+  while (!pending.empty()) {
+    const Value* value = pending.back();
+    pending.pop_back();
+    if (!loop_.defines(*value) || values_.contains(value) || !values.insert(value).second) continue;
+    Op& op = value->def() ? *value->def() : *value->block()->parent();
+    if (&op == &loop_) {
+      const std::optional<Carried> variable = carriedAs(*value);
+      if (!variable || std::ranges::count(carried_, variable->index) + std::ranges::count(carried, variable->index) > 0)
+        continue;
+      carried.push_back(variable->index);
+      pending.push_back(variable->next());
+      continue;
+    }
+    if (!op.hasAny(Control) && canRunEarly && !canRunEarly(op)) return &op;
+    ops.insert(&op);
+    need(conditionsOf(op));
+    need(sourcesOf(*value));
+    for (const Block* region : op.hasAny(Control) ? std::vector<Block*>{} : op.regions())
+      need(region->yield().operands());
+  }
+  values_.merge(values);
+  ops_.merge(ops);
+  carried_.insert(carried_.end(), carried.begin(), carried.end());
+  return nullptr;
+}
+
+std::vector<Op*> TripSlice::ops() const {
+  std::vector<Op*> ops = withNested(loop_);
+  std::erase_if(ops, [&](const Op* op) { return !needs(*op); });
+  return ops;
+}
+
+bool TripSlice::isHarmless() const {
+  return std::ranges::all_of(ops_, [](const Op* op) { return op->hasAll(Pure) && op->regions().empty(); });
+}
+
+Values TripSlice::firstState() const {
+  Values first;
+  if (loop_.is(Opcode::For)) first.push_back(loop_.operand(arg::start));
+  for (const size_t index : carried_) first.push_back(Carried{loop_, index}.initial());
+  return first;
+}
+
+Values TripSlice::currentState() const {
+  Values current;
+  if (loop_.is(Opcode::For)) current.push_back(loop_.region().argument(0));
+  for (const size_t index : carried_) current.push_back(Carried{loop_, index}.current());
+  return current;
+}
+
+Values TripSlice::nextState(Builder& builder, const ValueMap& values) const {
+  Values next;
+  if (loop_.is(Opcode::For))
+    next.push_back(builder.binary(Opcode::Add, values(loop_.region().argument(0)), loop_.operand(arg::step)));
+  for (const size_t index : carried_) next.push_back(values(Carried{loop_, index}.next()));
+  return next;
+}
+
+Value* TripSlice::happens(Builder& builder, const Values& state) const {
+  if (loop_.is(Opcode::For)) return isInRange(loop_, builder, state[0]);
+  ValueMap values = valuesFor(loop_.region(0), state);
+  cloneOps(loop_.region(0), builder, values, nullptr);
+  return values(conditionsOf(loop_)[0]);
+}
+
+ValueMap TripSlice::clone(Builder& builder, const Values& state, const Visitor& visit) const {
+  ValueMap values = valuesFor(bodyOf(loop_), state);
+  cloneOps(bodyOf(loop_), builder, values, visit);
+  return values;
+}
+
+ValueMap TripSlice::cloneFlat(Builder& builder, const Values& state) const {
+  ValueMap values = valuesFor(bodyOf(loop_), state);
+  for (const Op* op : bodyOf(loop_).walk()) {
+    if (needs(*op)) builder.clone(*op, values);
+  }
+  return values;
+}
+
+ValueMap TripSlice::valuesFor(const Block& region, const Values& state) const {
+  ValueMap values;
+  const size_t first = loop_.is(Opcode::For) ? 1 : 0;
+  if (first > 0) values.set(region.argument(0), state[0]);
+  for (size_t i = 0; i < carried_.size(); ++i) values.set(region.argument(first + carried_[i]), state[first + i]);
+  return values;
+}
+
+// A branch or an inner loop keeps all its results. Those that the slice does not need are zero, and dead.
+void TripSlice::cloneOps(const Block& block, Builder& builder, ValueMap& values, const Visitor& visit) const {
+  const auto copies = [&](Builder& b, const Values& originals) {
+    Values found;
+    for (Value* value : originals) {
+      const bool isKnown = !loop_.defines(*value) || values_.contains(value);
+      found.push_back(isKnown ? values(value) : b.constant(value->type, 0));
+    }
+    return found;
+  };
+  for (Op* op : block.ops()) {
+    const bool isVisited = visit && holders_.contains(op);
+    if (isVisited && op->is(Opcode::Load)) visit(*op, builder, values);
+    if (!op->hasAny(Control)) {
+      if (needs(*op)) builder.clone(*op, values);
+    } else if (isVisited || needs(*op)) {
+      Op& copy = builder.op(op->opcode, copies(builder, op->operands()), typesOf(op->results()), op->attrs());
+      copy.origin = op->origin;
+      for (const Value* result : op->results()) values.set(result, copy.result(result->index()));
+      for (const Block* region : op->regions()) {
+        Builder inside = Builder::atEnd(copy.addRegion(typesOf(region->arguments())), op->loc);
+        for (const Value* each : region->arguments()) values.set(each, inside.block().argument(each->index()));
+        cloneOps(*region, inside, values, visit);
+        inside.op(Opcode::Yield, copies(inside, region->yield().operands()));
+      }
+    }
+  }
+}
+
+LoopWrites::LoopWrites(Op& loop, Schedule& schedule) : plan_(schedule.plan), overlaps_(schedule.overlaps()) {
+  for (const Op* op : withNested(loop)) {
+    const auto isAlike = [&](const Op* other) {
+      return std::ranges::equal(overlaps_.parametersOf(*op), overlaps_.parametersOf(*other));
+    };
+    if (ordersMemory(*op)) fences_.push_back(op);
+    if (op->hasAny(Writes) && std::ranges::none_of(writes_, isAlike)) writes_.push_back(op);
+  }
+}
+
+const Op* LoopWrites::obstacleTo(const Op& load) const {
+  for (const Op* fence : fences_) {
+    if (!mayRunAhead(load, *fence, overlaps_)) return fence;
+  }
+  const auto write = std::ranges::find_if(writes_, [&](const Op* op) { return !overlaps_.canSeparate(load, *op); });
+  return write == writes_.end() ? nullptr : *write;
+}
+
+bool LoopWrites::allowsEarly(const Op& op) const {
+  if (!isRemovable(op) || op.is(Opcode::Dot) || op.is(Opcode::Gather) || op.hasAny(Scheduled)) return false;
+  return !op.is(Opcode::Load) || (!plan_.isProduced(op) && !obstacleTo(op));
+}
+
+void LoopWrites::guard(const TripSlice& slice) {
+  for (const std::vector<Op*>& ops : {slice.loads(), slice.ops()}) {
+    for (const Op* op : ops) {
+      for (const Op* write : op->is(Opcode::Load) ? writes_ : std::vector<const Op*>{}) overlaps_.separate(*op, *write);
+    }
+  }
 }
 
 }  // namespace tegula

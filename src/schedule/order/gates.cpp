@@ -7,6 +7,7 @@
 #include "analysis/effects.h"
 #include "schedule/common/queries.h"
 #include "schedule/order/waits.h"
+#include "schedule/passes.h"
 
 namespace tegula {
 namespace {
@@ -68,12 +69,6 @@ bool streamsToDots(const Op& loop) {
   return !dots.empty() && std::ranges::all_of(dots, [&](const Op* dot) { return loopAround(*dot) == &loop; });
 }
 
-Gates::Gates(const Function& function) {
-  for (const Op* op : function.walk()) {
-    if (op->is(Opcode::Gate) || op->is(Opcode::Mark)) placed_.emplace(op->opcode, op->origin, op->has(attr::written));
-  }
-}
-
 // Both roles must come by equally often, so the place is also outside any branch that the producer cannot decide.
 const Gates::Place& Gates::placeOf(Op& access) const {
   const auto [known, isNew] = places_.try_emplace(&access, Place{&access});
@@ -129,7 +124,7 @@ ByteRange Gates::rangeOf(Op& access) {
 // A mark comes after its access, so that no other gate can forget it too soon. A release may let another kernel write
 // anywhere, so it waits for all that the producer has read.
 void Gates::add(Opcode opcode, Op& access, bool isWritten) {
-  if (!placed_.emplace(opcode, access.origin, isWritten).second) return;
+  if (!placed_.emplace(opcode, &access, isWritten).second) return;
   const Place& place = placeOf(access);
   const bool isGate = opcode == Opcode::Gate;
   const ByteRange range = isGate && releases(access) ? allOfMemory(*place.holder) : rangeOf(access);
@@ -140,9 +135,7 @@ void Gates::add(Opcode opcode, Op& access, bool isWritten) {
   if (isWritten) added.set({attr::written, 1});
 }
 
-bool Gates::keepsAfter(const Op& load, const Op& write) const {
-  return placed_.contains({Opcode::Gate, load.origin, true}) && marks(write);
-}
+void placeGates(Function&, Schedule& schedule) { Gates().place(schedule.plan.gates); }
 
 bool hasGates(const Function& function) { return std::ranges::count(function.walk(), Opcode::Gate, &Op::opcode) != 0; }
 

@@ -15,6 +15,7 @@
 #include <set>
 
 #include "schedule/order/byte_range.h"
+#include "schedule/plan/plan.h"
 
 namespace tegula {
 
@@ -26,15 +27,8 @@ bool canRun(const Op& op, Producer producer);
 // A loop with dots of its own, and with no other such loop within it.
 bool streamsToDots(const Op& loop);
 
-// Two accesses, of which the later must not get ahead of the earlier.
-struct Crossing {
-  Op *earlier, *later;
-};
-
 class Gates {
  public:
-  explicit Gates(const Function& function);
-
   // Whether there is a place for a gate between the two.
   bool canKeep(const Crossing& crossing) const;
 
@@ -42,10 +36,6 @@ class Gates {
   const std::vector<Op*>& loadsFor(Op& access) const { return placeOf(access).loads; }
 
   void place(const std::vector<Crossing>& crossings);
-
-  // Whether a gate makes the load wait for the write wherever their bytes meet.
-  bool keepsAfter(const Op& load, const Op& write) const;
-  bool marks(const Op& write) const { return placed_.contains({Opcode::Mark, write.origin, true}); }
 
  private:
   struct Place {
@@ -60,7 +50,7 @@ class Gates {
 
   mutable std::map<const Op*, Place> places_;
   std::map<const Op*, ByteRange> ranges_;
-  std::set<std::tuple<Opcode, int, bool>> placed_;  // with the origin of the access, and whether it has {written}
+  std::set<std::tuple<Opcode, const Op*, bool>> placed_;  // with the access, and whether it has {written}
 };
 
 bool hasGates(const Function& function);

@@ -9,29 +9,6 @@
 namespace tegula {
 namespace {
 
-// Multiply-adds in a loop: about a microsecond of the tensor cores. Less cannot hide the rest of a program, which then
-// needs many small blocks on its multiprocessor more than it needs a producer.
-constexpr int64_t kLeastWork = 1 << 22;
-constexpr int64_t kFewTrips = 4;
-
-std::optional<int64_t> mostTrips(const Op& loop, const Ranges& ranges) {
-  if (!loop.is(Opcode::For)) return std::nullopt;
-  if (const std::optional<int64_t> trips = constantTrips(loop)) return trips;
-  const WideInt span = ranges.of(loop.operand(arg::stop)).high - ranges.of(loop.operand(arg::start)).low;
-  const WideInt step = ranges.of(loop.operand(arg::step)).low;
-  if (loop.get(attr::down) != 0 || step <= 0 || span > INT32_MAX) return std::nullopt;
-  return int64_t((std::max<WideInt>(span, 0) + step - 1) / step);
-}
-
-bool isShort(const Op& loop, const Ranges& ranges) {
-  const std::optional<int64_t> trips = mostTrips(loop, ranges);
-  int64_t work = 0;
-  for (const Op* op : loop.regions().back()->walk()) {
-    if (op->is(Opcode::Dot)) work += op->type().size() * op->operand(arg::a)->type.shape.back();
-  }
-  return trips && *trips <= kFewTrips && *trips * work < kLeastWork;
-}
-
 // The consumers wait for a tile before they go on to any write, so its load passes only what comes before it. Nothing
 // waits for what the producer loads for its own use, unless that goes into such a tile on the way to the write.
 bool isAwaited(const Op& source, const Op& load, const Op& write) {
@@ -42,41 +19,18 @@ bool isAwaited(const Op& source, const Op& load, const Op& write) {
 
 }  // namespace
 
-bool feedsDot(const Value* tile) {
-  return std::ranges::any_of(tile->users(), [&](const Op* user) {
-    return user->is(Opcode::Permute) ? feedsDot(user->result())
-                                     : user->is(Opcode::Dot) && user->operand(arg::acc) != tile;
-  });
-}
-
-bool isInDotLoop(const Op& op) {
-  const Op* loop = loopAround(op);
-  const auto isItsDot = [&](const Op* other) { return other->is(Opcode::Dot) && loopAround(*other) == loop; };
-  return loop && std::ranges::any_of(loop->regions().back()->walk(), isItsDot);
-}
-
-bool hasProducer(const Function& function) {
-  return std::ranges::any_of(function.walk(), [](const Op* op) { return isProduced(*op) || op->is(Opcode::Gate); });
-}
-
-RunAhead::RunAhead(const Function& function, Schedule& schedule)
-    : schedule_(schedule), overlaps_(schedule.overlaps()), ranges_(function), gates_(function) {
+RunAhead::RunAhead(const Function& function, Schedule& schedule) : schedule_(schedule), overlaps_(schedule.overlaps()) {
   for (Op* op : function.walk()) {
     if (op->is(Opcode::AwaitLaunch) && !op->parent()) continue;  // the producer waits there too
-    if (op->is(Opcode::Gate) || op->is(Opcode::Mark)) continue;
     if (op->hasAny(Reads | Writes) || ordersMemory(*op)) effects_.push_back(op);
     if (op->hasAny(Writes) || ordersMemory(*op)) writes_.push_back(op);
   }
 }
 
-bool RunAhead::pays(const Op& load) const {
-  return isInDotLoop(load) && schedule_.stagesOf(*loopAround(load)) > 1 && !isShort(*loopAround(load), ranges_);
-}
-
 std::optional<Obstacle> RunAhead::obstacle(const Op& load, Producer producer) const {
   if (schedule_.keepsThreads)
     return Obstacle{"the kernel waits for other programs or sees its threads, so its block cannot grow"};
-  if ((schedule_.numWarps + kWarpsPerGroup) * kWarpSize > kMaxThreadsPerBlock)
+  if ((schedule_.plan.warps + kWarpsPerGroup) * kWarpSize > kMaxThreadsPerBlock)
     return Obstacle{"the block has no room for the warps that would load", "use fewer warps"};
   if (!std::ranges::all_of(dependenciesOf(load), [&](const Op* op) { return canRun(*op, producer); }))
     return Obstacle{"its address, or whether it runs, depends on a tile's values",
@@ -97,7 +51,7 @@ void RunAhead::guardLoad(const Op& load) {
   const std::optional<Protection> protection = protectionOf(load);
   TEGULA_CHECK(protection.has_value());
   for (const auto& [read, write] : protection->apart) overlaps_.separate(*read, *write);
-  gates_.place(protection->gated);
+  std::ranges::copy(protection->gated, std::back_inserter(schedule_.plan.gates));
   if (!protection->gated.empty()) schedule_.note(load, "it waits at a gate wherever it may meet a write");
 }
 
@@ -144,16 +98,16 @@ std::optional<RunAhead::Protection> RunAhead::protectionOf(const Op& load) const
 // until the store has landed. That only pays if other work lies in between, as the dots of a next tile do.
 bool RunAhead::mayPassOrWait(const Op& store, const Op& other) const {
   if (ordersMemory(other) && (!other.has(attr::quiet) || acquires(other))) return false;
-  if (overlaps_.canSeparate(store, other) || gates_.keepsAfter(other, store)) return true;
-  if (schedule_.keepsThreads || isProduced(other) || precedes(store, other)) return false;
+  if (overlaps_.canSeparate(store, other) || schedule_.plan.waitsAtGate(other, store)) return true;
+  if (schedule_.keepsThreads || schedule_.plan.isProduced(other) || precedes(store, other)) return false;
   const Op* loop = loopAround(store);
-  return !shareLoop(store, other) || !isSteadyLoop(*loop);
+  return !shareLoop(store, other) || hasInnerDots(*loop);
 }
 
 std::vector<const Op*> RunAhead::passedBy(const Op& store, const std::vector<Op*>& others) const {
   std::vector<const Op*> passed;
   for (const Op* other : effects_) {
-    const bool hasArrived = isProduced(*other) && !mayPrecede(store, *other);
+    const bool hasArrived = schedule_.plan.isProduced(*other) && !mayPrecede(store, *other);
     if (!hasArrived && std::ranges::count(others, other) == 0) passed.push_back(other);
   }
   return passed;

@@ -1,7 +1,6 @@
 // Which accesses may leave their place in a program's order: loads that a producer runs early, and stores that drain.
 #pragma once
 
-#include "analysis/range.h"
 #include "analysis/tile_forms.h"
 #include "schedule/guards/overlaps.h"
 #include "schedule/order/gates.h"
@@ -12,22 +11,11 @@ namespace tegula {
 inline constexpr const char* kOrderAdvice =
     "write through another argument than the one that is read, and keep barriers out of the kernel";
 
-// Whether a dot reads the tile as it is, or transposed.
-bool feedsDot(const Value* tile);
-
-bool isInDotLoop(const Op& op);
-
-// Whether the warps will be specialized, as far as that is decided.
-bool hasProducer(const Function& function);
-
 class RunAhead {
  public:
   using Producer = tegula::Producer;
 
   RunAhead(const Function& function, Schedule& schedule);
-
-  // Whether the load is in a loop whose dots are worth a producer, with its buffers and registers.
-  bool pays(const Op& load) const;
 
   // Why a producer cannot run this load, if it cannot.
   std::optional<Obstacle> obstacle(const Op& load, Producer producer) const;
@@ -36,7 +24,7 @@ class RunAhead {
   // insert-barriers keeps in order with it.
   bool mayDrain(const Op& store, const std::vector<Op*>& others) const;
 
-  // These ask for the guards that such a load and such a store need, and place the load's gates.
+  // These ask for the guards that such a load and such a store need, and plan the load's gates.
   void guardLoad(const Op& load);
   void guardStore(const Op& store, const std::vector<Op*>& others);
 
@@ -54,7 +42,6 @@ class RunAhead {
   Schedule& schedule_;
   Overlaps& overlaps_;
   std::vector<Op*> effects_, writes_;  // both also hold the ops that order memory
-  const Ranges ranges_;
   Gates gates_;
 };
 

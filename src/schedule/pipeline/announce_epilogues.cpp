@@ -20,7 +20,6 @@
 namespace tegula {
 namespace {
 
-constexpr int kSectorBytes = 32;
 // Multiply-adds of one multiprocessor: about 5 microseconds, in which DRAM can bring a large tile for each of them.
 constexpr int64_t kLeadWork = 1 << 24;
 
@@ -31,7 +30,7 @@ struct Announcement {
 
 // Of one trip. Zero unless the loop has dots of its own and nothing but those.
 int64_t workOf(const Op& loop) {
-  if (!loop.is(Opcode::For) || loop.get(attr::down) != 0 || !isSteadyLoop(loop)) return 0;
+  if (!loop.is(Opcode::For) || loop.get(attr::down) != 0 || hasInnerDots(loop)) return 0;
   int64_t work = 0;
   for (const Op* op : loop.region().walk()) {
     if (isDot(*op)) work += op->type().size() * op->operand(arg::a)->type.shape.back();

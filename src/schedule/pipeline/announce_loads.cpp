@@ -17,7 +17,6 @@ namespace {
 
 // Both for each thread. With less, ptxas keeps the loads together, or enough warps are resident.
 constexpr int64_t kLeastBytes = 192, kLeastFloatOps = 768;
-constexpr int kWidestBytes = 16;  // narrower loads are short of issue slots already
 
 bool isPlainLoad(const Op* op) { return op->is(Opcode::Load) && op->type().isTile() && isRemovable(*op); }
 

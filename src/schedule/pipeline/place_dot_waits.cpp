@@ -73,6 +73,7 @@ void markCarried(const Carried& carried) {
     reader = step;
   }
   const auto isHarmless = [&](const Op* user) { return user == reader || isDoneReadingBefore(user, *dots.back()); };
+  if (carried.loop.is(Opcode::While) && carried.arguments()[0]->isUsed()) return;
   if (dots.empty() || !std::ranges::all_of(carried.current()->users(), isHarmless)) return;
   for (Op* dot : dots) dot->set({attr::carried, int64_t(carried.index)});
 }
@@ -89,7 +90,7 @@ class WaitPlacer {
   }
 
   void run() {
-    Op* loop = block_.parent() && block_.parent()->is(Opcode::For) ? block_.parent() : nullptr;
+    Op* loop = block_.parent() && mayEndInFlight(*block_.parent()) ? block_.parent() : nullptr;
     Queue trailing = loop ? walk({}, &block_.yield(), false) : Queue{};
     if (trailing.empty() || !std::ranges::all_of(trailing, [&](const InFlight& dot) { return mayStay(dot, *loop); })) {
       walk({}, nullptr, true);
@@ -101,6 +102,13 @@ class WaitPlacer {
   }
 
  private:
+  // The test of a `while` runs under the dots too.
+  bool mayEndInFlight(const Op& loop) const {
+    const auto isQuiet = [](const Op* op) { return op->hasAny(Control) || isRemovable(*op); };
+    return isLoop(loop) && &block_ == &bodyOf(loop) &&
+           (loop.is(Opcode::For) || std::ranges::all_of(loop.region(0).walk(), isQuiet));
+  }
+
   static bool startsFromZero(const Op& dot) { return constantBits(dot.operand(arg::acc)) == 0; }
 
   // Shape ops and bitcasts only rename registers, so the write is further back. Returns whether it is the back edge.
@@ -114,7 +122,7 @@ class WaitPlacer {
     return std::ranges::count_if(op->operands(), [&](const Value* operand) { return markWriters(operand); }) != 0;
   }
 
-  Value* carriedBy(const Op& dot) const { return block_.argument(dot.get(attr::carried) + 1); }
+  Value* carriedBy(const Op& dot) const { return Carried{*block_.parent(), size_t(dot.get(attr::carried))}.current(); }
 
   // ptxas lets other ops touch a dot's result only after a wait for all dots.
   bool isOnlyAccumulated(const InFlight& dot) const {
@@ -140,7 +148,9 @@ class WaitPlacer {
   }
 
   bool disturbs(Op& op, const InFlight& dot) const {
-    if (op.is(Opcode::Yield) || isLoop(op) || writers_.contains(&op)) return true;
+    if (op.is(Opcode::Yield) || writers_.contains(&op)) return true;
+    // Shared memory is quick to read, so what comes from there may as well have the registers of the dot's operand.
+    if (op.is(Opcode::ReadShared) && !dot.isFromLastIteration && dot.dot->operand(arg::a)->type.isTile()) return true;
     if (op.is(Opcode::DotAsync)) {
       if (!startsFromZero(op) && !worksInPlace(op)) return true;
       const bool sameShape = op.operand(arg::a)->type.elementBytes() == dot.dot->operand(arg::a)->type.elementBytes() &&
@@ -148,7 +158,8 @@ class WaitPlacer {
       return op.operand(arg::a) == dot.result || (op.operand(arg::acc) == dot.result && !sameShape);
     }
     return std::ranges::any_of(withNested(op), [&](const Op* inner) {
-      return inner->is(Opcode::DotAsync) || std::ranges::count(inner->operands(), dot.result) != 0;
+      const bool refills = inner != &op && (inner->is(Opcode::RingWait) || inner->is(Opcode::WriteShared));
+      return refills || inner->is(Opcode::DotAsync) || std::ranges::count(inner->operands(), dot.result) != 0;
     });
   }
 
@@ -201,12 +212,16 @@ class WaitPlacer {
     if (overfills(op, queue)) return queue.size();
     const auto inherited = std::ranges::count(queue, true, &InFlight::isFromLastIteration);
     const auto isDisturbed = [&](const InFlight& dot) { return disturbs(op, dot); };
-    if (std::ranges::any_of(queue, isDisturbed)) return queue.size();
-    if (inherited == 0 ||
-        (size_t(inherited) == queue.size() && !op.is(Opcode::RingAcquire) && !op.is(Opcode::RingRelease)))
-      return 0;
     const auto isChained = [&](const InFlight& dot) { return isOnlyAccumulated(dot); };
-    return std::all_of(queue.begin(), queue.begin() + inherited, isChained) ? inherited : queue.size();
+    const bool mayLeaveSome = std::all_of(queue.begin(), queue.begin() + inherited, isChained);
+    if (const size_t count = queue.rend() - std::find_if(queue.rbegin(), queue.rend(), isDisturbed); count > 0) {
+      const bool isPlain = !op.is(Opcode::DotAsync) && op.regions().size() <= (op.hasAny(Control) ? 0 : 1);
+      return mayLeaveSome && isPlain ? std::max<size_t>(count, inherited) : queue.size();
+    }
+    const bool awaitsDot =
+        size_t(inherited) == queue.size() && !op.is(Opcode::RingAcquire) && !op.is(Opcode::RingRelease);
+    if (inherited == 0 || awaitsDot || (!mayLeaveSome && (op.is(Opcode::DotAsync) || isOfScalars(op)))) return 0;
+    return mayLeaveSome ? inherited : queue.size();
   }
 
   // Returns what is in flight on reaching `end`.
@@ -234,7 +249,7 @@ class WaitPlacer {
 void placeDotWaits(Function& function, Schedule& schedule) {
   std::vector<Block*> blocks;
   for (Op* op : function.walk()) {
-    for (size_t i = 0; op->is(Opcode::For) && i < op->results().size(); ++i) markCarried({*op, i});
+    for (size_t i = 0; isLoop(*op) && i < op->results().size(); ++i) markCarried({*op, i});
     if (op->is(Opcode::DotAsync) && std::ranges::count(blocks, op->block()) == 0) blocks.push_back(op->block());
   }
   for (Block* block : blocks) WaitPlacer(*block, schedule.target.sharedBytesPerBlock / 2).run();

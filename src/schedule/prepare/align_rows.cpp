@@ -34,7 +34,6 @@
 namespace tegula {
 namespace {
 
-constexpr int kWidestBytes = 16;
 constexpr int kNarrowestVector = 4;
 constexpr const char* kAlike = "align-rows:alike";
 constexpr int64_t kFewestElements = 8;  // for each thread, which gets one more
@@ -385,7 +384,8 @@ void guardAlike(const RowShape& shape, int width, const Function& function, Laun
 
 void alignRows(Function& function, Schedule& schedule) {
   const Op* narrow = narrowAccessOf(function, schedule.launch.threads);
-  if (!narrow) return;
+  const auto asksForTma = [](const Op* op) { return op->has(attr::descriptor); };
+  if (!narrow || (schedule.target.hasTensorMaps && std::ranges::any_of(function.walk(), asksForTma))) return;
   const Shape shape{narrow->operand(arg::pointer)->type.size()};
   std::vector<Op*> ops = function.walk();
   const auto hasMoreAxes = [](const Op* op) { return !op->results().empty() && op->type().rank() > 1; };
@@ -412,7 +412,7 @@ void alignRows(Function& function, Schedule& schedule) {
     Aligner(shape[0], width, schedule.launch.threads, reduces).run(ops, rows, placeFor(rows, function), turns);
     for (const Op* op : ops) {
       if (roundsAsItCombines(*op))  // so that neighbouring lanes read neighbouring banks
-        schedule.sumLayouts.try_emplace(op->origin, coalesced(op->operand(0)->type.shape, 0, 1, schedule.numWarps));
+        schedule.sumLayouts.try_emplace(op->origin, coalesced(op->operand(0)->type.shape, 0, 1, schedule.plan.warps));
     }
     if (!turns) throw Obstacle{"a launch has started its accesses at different places in their vectors"};
     guardAlike(rows, width, function, schedule.launch);

@@ -13,7 +13,6 @@
 namespace tegula {
 namespace {
 
-constexpr int64_t kWidestBytes = 16;
 constexpr size_t kMostScalars = 16;  // each takes a few analyses of the kernel
 
 bool holds(Op& op, bool (*test)(const Op&)) {

@@ -12,8 +12,6 @@
 namespace tegula {
 namespace {
 
-constexpr int kStepBytes = 32;  // along K, of one instruction
-
 int64_t registersIn(const Layout& layout, const Type& type) { return layout.registerCount() * type.elementBytes() / 4; }
 
 // Indices and masks are mostly folded into instructions.
@@ -38,23 +36,23 @@ Values evictedFrom(const Op& loop, const std::vector<Op*>& dots, const Schedule&
   int64_t started = 0, passing = 0;
   for (const Op* dot : dots) {
     const Shape& shape = dot->type().shape;
-    const Layout result = accumulatorLayout(DotUnit::Mma, shape, schedule.numWarps, severalDots);
+    const Layout result = accumulatorLayout(DotUnit::Mma, shape, schedule.plan.warps, severalDots);
     if (constantBits(dot->operand(arg::acc))) started = std::max(started, registersIn(result, dot->type()));
     for (const DotSide side : {DotSide::A, DotSide::B}) {
       Value* operand = dot->operand(int(side));
       const Type& type = operand->type;
       const Layout fragments = operandLayout(DotUnit::Mma, side, result, shape, type.shape, type.elementBytes());
-      const int64_t steps = type.shape[depthAxis(side, type.shape)] * type.elementBytes() / kStepBytes;
+      const int64_t steps = type.shape[depthAxis(side, type.shape)] * type.elementBytes() / kMmaDepthBytes;
       if (loop.defines(*operand)) passing = std::max(passing, registersIn(fragments, type) / steps);
       if (loop.defines(*operand) || constantBits(operand)) continue;
       const std::pair invariant(registersIn(fragments, type), operand);
       if (std::ranges::count(invariants, invariant) == 0) invariants.push_back(invariant);
     }
   }
-  int64_t needed = kRegistersBesideTiles + carriedRegisters(loop, schedule.numWarps) + started + passing;
+  int64_t needed = kRegistersBesideTiles + carriedRegisters(loop, schedule.plan.warps) + started + passing;
   for (const auto& [registers, operand] : invariants) needed += registers;
 
-  const int available = schedule.maxRegisters > 0 ? schedule.maxRegisters : registersFor(schedule.numWarps);
+  const int available = schedule.maxRegisters > 0 ? schedule.maxRegisters : registersFor(schedule.plan.warps);
   std::ranges::stable_sort(invariants, std::greater{}, [](const auto& invariant) { return invariant.first; });
   Values evicted;
   for (const auto& [registers, operand] : invariants) {

@@ -15,7 +15,8 @@ namespace {
 
 constexpr int64_t kAnywhere = -1;
 constexpr int kWidestLoadBytes = 16;
-constexpr int kMostRegisters = 256;  // of a converted source, of which those that the move leaves are never loaded
+constexpr int kMostSourceRegisters =
+    256;  // of a converted source, of which those that the move leaves are never loaded
 
 // For each position of the result, that of the source.
 using Table = std::vector<int64_t>;
@@ -146,7 +147,7 @@ class MovePlacer {
     const Layout &to = *move.type().layout, needed = mapped(to, bits.kept);
     const bool picksRegisters = (bits.picked & ~maskOf(to.regs)) == 0;
     if (!picksRegisters ||
-        (needed != *move.operand(arg::source)->type.layout && needed.registerCount() > kMostRegisters)) {
+        (needed != *move.operand(arg::source)->type.layout && needed.registerCount() > kMostSourceRegisters)) {
       const Attrs attrs{{attr::axis, move.get(attr::axis)}, {attr::run, runOf(bits, move.type())}};
       Value* buffer = inShared(move);
       move.replaceWith(

@@ -4,11 +4,11 @@
 
 #include "analysis/tile_forms.h"
 #include "schedule/common/queries.h"
+#include "target/target.h"
 
 namespace tegula {
 namespace {
 
-constexpr int kWidestBytes = 16;
 constexpr int kMostSteps = 1000;  // bounds the walks over shared expressions
 
 bool isWideInteger(const Type& type) { return !type.isPointer && isInteger(type.dtype) && bitWidth(type.dtype) >= 32; }

@@ -1,4 +1,4 @@
-// Chooses the unit that runs each dot, and puts in shared memory the operands that are read from there.
+// Gives each dot to the unit that the plan names, and puts in shared memory the operands that are read from there.
 //
 //   %k = load %p                   %k = load %p
 //   %t = permute %k        =>      %buffer = alloc
@@ -25,8 +25,6 @@
 
 namespace tegula {
 namespace {
-
-constexpr int kDepthBytes = 32;  // of one tensor-core instruction
 
 // A tile, as a permutation of the value that it was made from.
 struct Source {
@@ -55,7 +53,7 @@ class Stager {
 
   void stageDot(Op& dot) {
     if (dot.type().dtype == DType::F16) accumulateInFloat32(dot);
-    dot.opcode = unitFor(dot);
+    dot.opcode = opcodeOf(dot);
     if (dot.is(Opcode::DotWarp)) return schedule_.target.hasAsyncCopy ? void() : stageLoaded(dot);
     for (const DotSide side : {DotSide::A, DotSide::B}) {
       Value* operand = dot.operand(int(side));
@@ -91,15 +89,10 @@ class Stager {
   }
 
  private:
-  Opcode unitFor(const Op& dot) const {
-    const Type& a = dot.operand(arg::a)->type;
-    const bool exactFloats = a.dtype == DType::F64 || (a.dtype == DType::F32 && dot.get(attr::tf32) == 0);
-    if (exactFloats || !hasTensorCoresFor(a.dtype) || a.shape.back() * a.elementBytes() < kDepthBytes)
-      return Opcode::DotScalar;
-    const Shape& shape = dot.type().shape;
-    const bool fillsGroup = shape.size() == 2 && shape[0] >= 64 && shape[1] >= 8;
-    const bool hasGroups = schedule_.target.hasWarpgroupMma && schedule_.numWarps >= kWarpsPerGroup;
-    return fillsGroup && hasGroups ? Opcode::DotAsync : Opcode::DotWarp;
+  Opcode opcodeOf(const Op& dot) const {
+    const DotUnit unit = schedule_.plan.ofDot(dot).unit;
+    if (unit == DotUnit::Fma) return Opcode::DotScalar;
+    return unit == DotUnit::WarpgroupMma ? Opcode::DotAsync : Opcode::DotWarp;
   }
 
   // Where no copy reaches shared memory by itself, a load's registers are then soon free for the next.
@@ -117,12 +110,6 @@ class Stager {
 
   static void readOperand(Op& dot, size_t index, Value* buffer) {
     dot.setOperand(index, Builder::before(dot).value(Opcode::ReadShared, {buffer}, dot.operand(index)->type));
-  }
-
-  // Where there is none for fp8, the instructions for f16 serve.
-  bool hasTensorCoresFor(DType dtype) const {
-    if (dtype == DType::BF16) return schedule_.target.hasBFloat16;
-    return dtype != DType::F32 || schedule_.target.hasDeepMma;
   }
 
   static void accumulateInFloat32(Op& dot) {
@@ -153,7 +140,7 @@ class Stager {
   }
 
   static bool canTranspose(const Type& type, int axis) {
-    return type.elementBytes() == 2 && type.shape[axis] * 2 >= kDepthBytes;
+    return type.elementBytes() == 2 && type.shape[axis] * 2 >= kMmaDepthBytes;
   }
 
   // A computed A is used from where it is. One that a loop keeps would hold registers throughout, and ptxas 13.0 is

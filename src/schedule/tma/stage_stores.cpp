@@ -13,7 +13,7 @@ void stageStores(Function& function, Schedule& schedule) {
     if (!store->is(Opcode::StoreWindow)) continue;
     if (!staging) {
       // It lives as long as the kernel, so no barrier need stand between it and another use of its place.
-      const Shape bytes{schedule.numWarps, 2 * kWarpBoxBytes};
+      const Shape bytes{schedule.plan.warps, 2 * kWarpBoxBytes};
       staging = Builder::before(roles ? *roles : *body.first())
                     .value(Opcode::Alloc, {}, Type{DType::U8, bytes, false, 1}.withLayout(rowMajor(bytes)));
       Builder::before(body.yield()).op(Opcode::CopyOutWait, {staging});

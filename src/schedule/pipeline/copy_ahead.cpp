@@ -1,4 +1,4 @@
-// Runs a loop's loads some iterations ahead of its arithmetic, through a ring of buffers in shared memory.
+// Runs a loop's loads some trips ahead of its arithmetic, through a ring of buffers in shared memory.
 //
 //   for i:                        for slot in 0..stages-1: produce(slot)
 //     %x = load address(i)   =>   for i:
@@ -7,57 +7,57 @@
 //                                   use read_shared(slot)
 //                                   ring_release
 //
-// The producer has its own copy of the index and of the carried values that addresses depend on. It stops where the
-// loop does, so it never loads for an iteration that does not happen. A loop of fewer trips than stages has all its
+// Producing has its own copy of the index and of the carried values that addresses depend on. It stops where the
+// loop does, so it never loads for a trip that does not happen. A loop of fewer trips than stages has all its
 // loads started before it, and only publishes empty groups, which keep the waits' count.
 #include <algorithm>
 
 #include "analysis/dead_code.h"
 #include "layout/hardware.h"
-#include "schedule/common/global_access.h"
 #include "schedule/common/queries.h"
-#include "schedule/order/early_loads.h"
-#include "schedule/passes.h"
-#include "schedule/pipeline/stalls.h"
+#include "schedule/pipeline/planned_slices.h"
 
 namespace tegula {
 namespace {
 
-constexpr int kNarrowestCopyBytes = 4;
-constexpr size_t kCopyOperands = 2;  // the pointers and the mask
-constexpr int kBounds = 3;           // the operands of a `for` before its initial values
+constexpr int kBounds = 3;  // the operands of a `for` before its initial values
 
 class Pipeliner {
  public:
-  Pipeliner(Op& loop, const EarlyLoads& early, int slots, int ahead)
-      : loop_(loop), body_(loop.region()), early_(early), loads_(early.loads), slots_(slots), ahead_(ahead) {}
+  Pipeliner(const TripSlice& slice, const AccessPlan& plan)
+      : loop_(slice.loop()),
+        body_(bodyOf(loop_)),
+        slice_(slice),
+        loads_(slice.loads()),
+        slots_(plan.slots),
+        ahead_(plan.tripsAhead) {}
 
-  void run(const Alignment& alignment) {
+  void run() {
     Builder outside = Builder::before(prologuePlace());
-    for (Op* load : loads_) {
-      const GlobalAccess access(*load, alignment);
-      access.recordIn(*load);
+    for (const Op* load : loads_) {
       const Type& tile = load->type();
-      Type ring = tile.withLayout(swizzled(tile.shape, access.axis(), tile.elementBytes()));
+      Type ring = tile.withLayout(swizzled(tile.shape, int(load->get(attr::axis)), tile.elementBytes()));
       ring.slots = slots_;
       rings_.push_back(outside.value(Opcode::Alloc, {}, ring));
     }
+    const Values first = fillRing(outside);
+    const size_t known = loop_.results().size();
     Values state;
-    for (Value* initial : fillRing(outside)) state.push_back(carry(initial));
-    Value* reading = carry(outside.integer(DType::I32, 0));
-    Value* writing = carry(outside.integer(DType::I32, ahead_));
+    for (Value* initial : first) state.push_back(addCarried(loop_, initial).current());
+    Value* reading = addCarried(loop_, outside.integer(DType::I32, 0)).current();
+    Value* writing = addCarried(loop_, outside.integer(DType::I32, ahead_)).current();
 
     Op& wait = Builder::atStart(body_, loop_.loc).op(Opcode::RingWait, rings_, {}, {{attr::pending, ahead_ - 1}});
     Builder inside = Builder::after(refillPlace(wait));
     inside.loc = loop_.loc;
-    for (Value* next : refill(inside, state, writing)) body_.yield().addOperand(next);
+    Values next = refill(inside, state, writing);
     for (size_t i = 0; i < loads_.size(); ++i) consume(*loads_[i], slotOf(Builder::after(wait), rings_[i], reading));
 
     Builder end = Builder::before(body_.yield());
     Value* following = end.binary(Opcode::Add, reading, end.integer(DType::I32, 1));
     Value* wraps = end.binary(Opcode::Eq, following, end.integer(DType::I32, slots_));
-    body_.yield().addOperand(end.select(wraps, end.integer(DType::I32, 0), following));
-    body_.yield().addOperand(reading);
+    next.insert(next.end(), {end.select(wraps, end.integer(DType::I32, 0), following), reading});
+    for (size_t i = 0; i < next.size(); ++i) body_.yield().setOperand(known + i, next[i]);
     end.op(Opcode::RingRelease, rings_);
   }
 
@@ -79,17 +79,10 @@ class Pipeliner {
     return wait;
   }
 
-  Value* carry(Value* initial) {
-    loop_.addOperand(initial);
-    loop_.addResult(initial->type);
-    return body_.addArgument(initial->type);
-  }
-
-  // The producer's state is its index, then its carried values.
   Values fillRing(Builder& builder) {
     Values operands{builder.integer(DType::I32, 0), builder.integer(DType::I32, ahead_),
                     builder.integer(DType::I32, 1)};
-    for (Value* initial : early_.firstState(loop_)) operands.push_back(initial);
+    for (Value* initial : slice_.firstState()) operands.push_back(initial);
     const std::span<Value* const> all(operands);
     Op& prologue = builder.op(Opcode::For, operands, typesOf(all.subspan(kBounds)));
     Block& body = prologue.addRegion(typesOf(all.subspan(kBounds - 1)));
@@ -101,25 +94,24 @@ class Pipeliner {
 
   // Without a branch round the copies, the assembler can put them among the mma.sync. The slice then always runs.
   bool isPredicated() const {
-    const auto isHarmless = [](const Op* op) { return op->hasAll(Pure) && op->regions().empty(); };
-    return std::ranges::count(body_.ops(), Opcode::DotWarp, &Op::opcode) != 0 &&
-           std::ranges::all_of(early_.slice, isHarmless);
+    const auto isInLine = [&](const Op* load) { return load->parent() == &loop_; };
+    return loop_.is(Opcode::For) && std::ranges::count(body_.ops(), Opcode::DotWarp, &Op::opcode) != 0 &&
+           slice_.isHarmless() && std::ranges::all_of(loads_, isInLine);
   }
 
-  void copy(Builder& builder, const ValueMap& map, Value* slot) const {
-    for (size_t i = 0; i < loads_.size(); ++i) {
-      Values operands{slotOf(builder, rings_[i], slot), map(loads_[i]->operand(arg::pointer))};
-      if (Value* mask = loads_[i]->optionalOperand(arg::mask)) operands.push_back(map(mask));
-      Op& copy = builder.op(Opcode::CopyAsync, operands, {}, loads_[i]->attrs());
-      copy.loc = loads_[i]->loc;
-      copy.origin = loads_[i]->origin;
-    }
+  void copy(const Op& load, Builder& builder, const ValueMap& values, Value* slot) const {
+    Value* ring = rings_[std::ranges::find(loads_, &load) - loads_.begin()];
+    Values operands{slotOf(builder, ring, slot), values(load.operand(arg::pointer))};
+    if (Value* mask = load.optionalOperand(arg::mask)) operands.push_back(values(mask));
+    Op& copy = builder.op(Opcode::CopyAsync, operands, {}, load.attrs());
+    copy.loc = load.loc;
+    copy.origin = load.origin;
   }
 
   // A branch whose first region is left for the copies. Past the loop's end, it gives `results` as they are.
-  Op& guardedStep(Builder& builder, Value* index, const Values& results) const {
+  Op& guardedStep(Builder& builder, const Values& state, const Values& results) const {
     builder.op(Opcode::RingAcquire, rings_);
-    Op& guard = builder.op(Opcode::If, {isInRange(loop_, builder, index)}, typesOf(results));
+    Op& guard = builder.op(Opcode::If, {slice_.happens(builder, state)}, typesOf(results));
     builder.op(Opcode::RingPublish, rings_);
     guard.addRegion();
     Builder::atEnd(guard.addRegion(), loop_.loc).op(Opcode::Yield, results);
@@ -127,22 +119,22 @@ class Pipeliner {
   }
 
   Values produce(Builder& builder, const Values& state, Value* slot) const {
-    const Op& guard = guardedStep(builder, state[0], state);
+    const Op& guard = guardedStep(builder, state, state);
     Builder step = Builder::atEnd(guard.region(0), loop_.loc);
-    const ValueMap map = early_.cloneSlice(loop_, step, state);
-    copy(step, map, slot);
-    step.op(Opcode::Yield, early_.nextState(loop_, step, map));
+    const ValueMap map = slice_.clone(
+        step, state, [&](const Op& load, Builder& place, const ValueMap& values) { copy(load, place, values, slot); });
+    step.op(Opcode::Yield, slice_.nextState(step, map));
     return guard.results();
   }
 
   Values produceInLine(Builder& builder, const Values& state, Value* slot) const {
-    const ValueMap map = early_.cloneSlice(loop_, builder, state);
-    Op& guard = guardedStep(builder, state[0], {});
+    const ValueMap map = slice_.clone(builder, state);
+    Op& guard = guardedStep(builder, state, {});
     guard.set({attr::predicated, 1});
     Builder step = Builder::atEnd(guard.region(0), loop_.loc);
-    copy(step, map, slot);
+    for (const Op* load : loads_) copy(*load, step, map, slot);
     step.op(Opcode::Yield, {});
-    Values next = early_.nextState(loop_, builder, map);
+    Values next = slice_.nextState(builder, map);
     next[0] = builder.select(guard.operand(arg::condition), next[0], state[0]);  // or it might wrap, back into range
     return next;
   }
@@ -163,7 +155,7 @@ class Pipeliner {
 
   Op& loop_;
   Block& body_;
-  const EarlyLoads& early_;
+  const TripSlice& slice_;
   const std::vector<Op*>& loads_;
   const int slots_, ahead_;
   Values rings_;
@@ -171,27 +163,10 @@ class Pipeliner {
 
 }  // namespace
 
-void pipelineLoops(Function& function, Schedule& schedule) {
-  if (!schedule.target.hasAsyncCopy) return;
-  const Alignment alignment(function);
-  const auto isWideEnough = [&](const Op& load) {
-    return GlobalAccess(load, alignment).width() * load.type().elementBytes() >= kNarrowestCopyBytes;
-  };
-  for (Op* loop : function.walk()) {
-    if (!isInnermostFor(*loop) || isInProducer(*loop) || (schedule.keepsThreads && mayDiverge(*loop))) continue;
-    const int stages = int(std::min<int64_t>(schedule.stagesOf(*loop), constantTrips(*loop).value_or(kMostStages)));
-    const bool pays =
-        loop->has(attr::stages) || std::ranges::any_of(loop->region().walk(), [](Op* op) { return isDot(*op); });
-    if (stages < 2 || !pays) continue;
-    const EarlyLoads early = findEarlyLoads(*loop, schedule.overlaps(), kCopyOperands, isWideEnough);
-    if (early.loads.empty()) continue;
-    early.guardOverlaps(*loop, schedule.overlaps());
-    Pipeliner(*loop, early, stages, std::min(stages, schedule.stagesOf(*loop) - 1)).run(alignment);
-    schedule.note(*loop, format("pipelined by cp.async, in $0 stages", stages));
-    schedule.deepestRing = std::max(schedule.deepestRing, stages);
-  }
+void copyAhead(Function& function, Schedule& schedule) {
+  for (const TripSlice& slice : plannedSlices(schedule.plan, Transport::Copy))
+    Pipeliner(slice, schedule.plan.of(*slice.loads()[0])).run();
   removeDeadCode(function);
-  noteStalls(function, schedule);
 }
 
 }  // namespace tegula

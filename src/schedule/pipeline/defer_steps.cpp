@@ -26,32 +26,6 @@
 namespace tegula {
 namespace {
 
-constexpr int kStepBytes = 32;
-constexpr int64_t kMostSteps = 16;  // with more, there is little left to hide
-
-int64_t stepsOf(const Op& dot) {
-  const Type& a = dot.operand(arg::a)->type;
-  return a.shape.back() * a.elementBytes() / kStepBytes;
-}
-
-bool isUsedOnlyBy(const Value* value, const Op& user) {
-  return value->users().size() == 1 && value->users()[0] == &user;
-}
-
-// The product of zeros that the first iteration adds must change nothing, not even a sign.
-std::optional<Carried> accumulatorOf(Op& loop, const Op& dot) {
-  const Value* sum = dot.operand(arg::acc);
-  if (sum->def() || sum->block() != &loop.region() || !isUsedOnlyBy(sum, dot)) return std::nullopt;
-  const Carried carried{loop, size_t(sum->index() - 1)};
-  const bool goesRound = carried.next() == dot.result() && isUsedOnlyBy(dot.result(), loop.region().yield());
-  return goesRound && constantBits(carried.initial()) == 0 ? std::optional(carried) : std::nullopt;
-}
-
-bool readsRing(const Value* operand, const Op& acquire) {
-  const Op* read = operand->definedBy(Opcode::ReadShared);
-  return read && std::ranges::count(acquire.operands(), allocationOf(read->operand(arg::buffer))) != 0;
-}
-
 // Narrow elements are carried in words of neighbours along the last axis, and a fragment's are neighbours along K.
 Value* transposed(Builder builder, Value* tile) {
   const std::vector<int64_t> order{1, 0};
@@ -101,20 +75,13 @@ void stagger(Op& dot, const Carried& sum, Op& acquire) {
 
 }  // namespace
 
-void staggerDots(Function& function, Schedule& schedule) {
-  if (rolesOf(function)) return;
+void deferSteps(Function& function, Schedule& schedule) {
   bool changed = false;
-  for (Op* dot : function.walk()) {
-    Op* loop = dot->parent();
-    if (!dot->is(Opcode::DotWarp) || !loop || !loop->is(Opcode::For) || dot->type().rank() != 2) continue;
-    const std::vector<Op*> body = loop->region().ops();
-    const auto acquire = std::ranges::find(body, Opcode::RingAcquire, &Op::opcode);
-    const std::optional<Carried> sum = accumulatorOf(*loop, *dot);
-    if (acquire == body.end() || !sum || stepsOf(*dot) < 2 || stepsOf(*dot) > kMostSteps) continue;
-    if (std::ranges::count_if(body, [](const Op* op) { return isDot(*op); }) > 1) continue;
-    if (!readsRing(dot->operand(arg::a), **acquire) || !readsRing(dot->operand(arg::b), **acquire)) continue;
-    schedule.note(*dot, "its last step runs under the next iteration's barrier");
-    stagger(*dot, *sum, **acquire);
+  for (const LoopPlan& loop : schedule.plan.loops) {
+    Op* dot = loop.deferredStep;
+    if (!dot) continue;
+    const std::vector<Op*> body = dot->block()->ops();
+    stagger(*dot, *carriedAs(*dot->operand(arg::acc)), **std::ranges::find(body, Opcode::RingAcquire, &Op::opcode));
     changed = true;
   }
   if (changed) removeDeadCode(function);

@@ -15,12 +15,13 @@
 #include "analysis/dead_code.h"
 #include "layout/hardware.h"
 #include "schedule/common/queries.h"
-#include "schedule/order/run_ahead.h"
 #include "schedule/order/waits.h"
 #include "schedule/passes.h"
 
 namespace tegula {
 namespace {
+
+constexpr int kRelaySlots = 2;
 
 // A load on its way to being a slot.
 struct Load {
@@ -84,6 +85,7 @@ class Specializer {
 
   void run() {
     split();
+    relay();
     Builder top = Builder::before(*roles_);
     for (Load& load : loads_) {
       load.slot =
@@ -113,14 +115,44 @@ class Specializer {
     end.op(Opcode::Yield, {});
     Block& consumer = roles_->addRegion();
     Builder producer = Builder::atEnd(roles_->addRegion(), function_.loc);
-    ValueMap copies;
     for (Op* op : top) {
       op->moveTo(consumer);
-      producer.clone(*op, copies);
+      producer.clone(*op, copies_);
     }
     for (Op* op : consumer.walk()) {
-      if (isProduced(*op)) loads_.push_back({op, copies(op->result())->def(), bufferFor(*op)});
+      if (isProduced(*op)) loads_.push_back({op, copies_(op->result())->def(), bufferFor(*op)});
     }
+  }
+
+  // The consumers take the program's ids from a ring. Working them out would stall the tensor cores, and ptxas would
+  // keep half of that arithmetic in their registers throughout.
+  void relay() {
+    Values ids = schedule_.dealtIds;
+    std::erase_if(ids, [](const Value* id) { return !id->isUsed(); });
+    if (ids.empty()) return;
+    Builder top = Builder::before(*roles_), consumer = Builder::afterDefinition(*ids.back());
+    Builder producer = Builder::afterDefinition(*copies_(ids.back()));
+    const Type tile{DType::I32, {1}};
+    Type buffer = tile.withLayout(rowMajor({1}));
+    buffer.slots = kRelaySlots;
+    Values ring{newRing(kRelaySlots, {{attr::bytes, 0}})};
+    for (size_t i = 0; i < ids.size(); ++i) ring.push_back(top.value(Opcode::Alloc, {}, buffer));
+    Value* reading = consumer.value(Opcode::RingWait, ring, {DType::I32});
+    Value* writing = producer.value(Opcode::RingAcquire, ring, {DType::I32});
+    for (size_t i = 1; Value * id : ids) {
+      Value* sent = producer.splat(copies_(id), tile.shape);
+      relays_.insert(&producer.op(Opcode::WriteShared, {slotOf(producer, ring[i], writing), sent}));
+      Value* slot = slotOf(consumer, ring[i++], reading);
+      id->replaceWith(consumer.reshape(consumer.value(Opcode::ReadShared, {slot}, tile), {}));
+    }
+    consumer.op(Opcode::RingRelease, ring);
+    producer.op(Opcode::RingPublish, ring);
+  }
+
+  Value* newRing(int slots, const Attrs& attrs) const {
+    Type barriers = Type{DType::U64, {2}}.withLayout(rowMajor({2}));
+    barriers.slots = slots;
+    return Builder::before(*roles_).value(Opcode::Ring, {}, barriers, attrs);
   }
 
   Type bufferFor(const Op& load) {
@@ -129,9 +161,7 @@ class Specializer {
     const int axis = isWindow ? contiguousAxis(load) : int(load.get(attr::axis));
     const bool isRow = tile.size() == tile.shape[axis];
     Type buffer = tile.withLayout(isRow ? rowMajor(tile.shape) : swizzled(tile.shape, axis, tile.elementBytes()));
-    const Op* loop = loopAround(load);
-    buffer.slots = loop && isSteadyLoop(*loop) ? std::max(schedule_.stagesOf(*loop), 1) : 1;
-    schedule_.deepestRing = std::max(schedule_.deepestRing, buffer.slots);
+    buffer.slots = schedule_.plan.of(load).slots;
     if (isWindow) schedule_.setBox(load, tensorBox(tile.shape, axis, tile.elementBytes()));
     return buffer;
   }
@@ -168,10 +198,7 @@ class Specializer {
     };
     auto ring = std::ranges::find_if(rings_, isFree);
     if (ring == rings_.end()) {
-      Type barriers = Type{DType::U64, {2}}.withLayout(rowMajor({2}));
-      barriers.slots = group[0].type.slots;
-      ring = rings_.insert(
-          ring, {Builder::before(*roles_).value(Opcode::Ring, {}, barriers, attrs), {}, isReadByThreads, attrs});
+      ring = rings_.insert(ring, {newRing(group[0].type.slots, attrs), {}, isReadByThreads, attrs});
       for (const Load& load : group) ring->buffers.push_back(allocationOf(load.slot));
     }
     ring->addUser(block);
@@ -212,6 +239,7 @@ class Specializer {
     copy.loc = load.produced->loc;
     copy.origin = load.produced->origin;
     copy.remove(attr::produced);
+    schedule_.plan.replace(*load.consumed, copy);
     if (ValueMap map; !load.produced->regions().empty()) Builder::cloneRegion(load.produced->region(), copy, map);
   }
 
@@ -220,7 +248,7 @@ class Specializer {
     const std::vector<Op*> ops = roles_->region(1).walk();
     for (auto at = ops.begin(); at != ops.end(); ++at) {
       Op* op = *at;
-      if (!op->block() || isProducers(*op) || op->hasAny(Control) || isRemovable(*op)) continue;
+      if (!op->block() || isProducers(*op) || relays_.contains(op) || op->hasAny(Control) || isRemovable(*op)) continue;
       if (op->is(Opcode::AwaitLaunch) && std::any_of(at, ops.end(), [](Op* later) { return isProducers(*later); }))
         continue;
       Values standIns;
@@ -232,14 +260,17 @@ class Specializer {
   Function& function_;
   Schedule& schedule_;
   Op* roles_ = nullptr;
+  ValueMap copies_;  // in the producer
+  std::unordered_set<const Op*> relays_;
   std::vector<Load> loads_;
   std::vector<Ring> rings_;
 };
 
 }  // namespace
 
-void specializeWarps(Function& function, Schedule& schedule) {
-  if (hasProducer(function)) Specializer(function, schedule).run();
+void splitRoles(Function& function, Schedule& schedule) {
+  if (std::ranges::any_of(function.walk(), [](const Op* op) { return isProduced(*op) || op->is(Opcode::Gate); }))
+    Specializer(function, schedule).run();
 }
 
 }  // namespace tegula
