@@ -1,6 +1,6 @@
 """A product, attention and a norm, each with small changes that a compiler might stumble over.
 
-`CHANGE` names the change, or is None. A change is written so that, with the benchmark's inputs, the work stays the same.
+`CHANGE` names the change, or is None. With the benchmark's inputs, a change leaves the work as it is.
 """
 
 import triton
