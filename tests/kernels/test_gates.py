@@ -6,7 +6,7 @@ import pytest
 import tegula
 import tegula.language as tl
 
-from .arrays import blank, check, f16, i32, i64, whole, wide
+from .arrays import blank, check, f16, f32, i32, i64, whole, wide
 from .cases import cases
 from .tiles import read, write
 
@@ -155,3 +155,22 @@ def test_loads_run_ahead_of_an_atomic_whose_result_is_unused(where):
     check(out, [running[-1]] * 3)
     check(count, [18 * (where != "tile")])
     check(sums, 3 * running * (where == "tile"))
+
+
+@tegula.jit
+def through_a_fresh_entry(A, B, C, Table, Strides, Out, trips, distance):
+    tl.store(Table, distance)
+    stride = tl.load(Strides)
+    total = tl.zeros((64, 64), tl.float32)
+    for k in range(trips):
+        total = tl.dot(read(matrix_at(A, tl.load(Table)) + k * 4096, (64, 64)), read(B + k * 4096, (64, 64)), total)
+        total += tl.load(C + tl.arange(0, 64)[:, None] * stride + tl.arange(0, 64))
+    write(Out, total)
+
+
+@pytest.mark.parametrize("stride", [64, 65])
+def test_both_copies_of_a_loop_that_is_compiled_twice_wait_for_a_write(stride):
+    a, b, c = whole((4, SIDE, SIDE), f16), whole((3, SIDE, SIDE), f16), whole((SIDE, stride), f32)
+    out = blank((SIDE, SIDE), f32)
+    through_a_fresh_entry[(1,)](a, b, c, i64([0]), i32([stride]), out, 3, 2 * TILE)
+    check(out, (wide(a[1:]) @ wide(b)).sum(0) + 3 * c[:, :SIDE])

@@ -56,7 +56,7 @@ const Op* TripSlice::extend(Values pending, const std::function<bool(const Op&)>
       pending.push_back(variable->next());
       continue;
     }
-    if (!op.hasAny(Control) && canRunEarly && !canRunEarly(op)) return &op;
+    if (canRunEarly && !canRunEarly(op)) return &op;
     ops.insert(&op);
     need(conditionsOf(op));
     need(sourcesOf(*value));
@@ -178,6 +178,7 @@ const Op* LoopWrites::obstacleTo(const Op& load) const {
 }
 
 bool LoopWrites::allowsEarly(const Op& op) const {
+  if (op.hasAny(Control)) return true;  // a slice takes only what it needs from within
   if (!isRemovable(op) || op.is(Opcode::Dot) || op.is(Opcode::Gather) || op.hasAny(Scheduled)) return false;
   return !op.is(Opcode::Load) || (!plan_.isProduced(op) && !obstacleTo(op));
 }

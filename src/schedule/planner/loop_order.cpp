@@ -112,10 +112,11 @@ std::vector<Op*> orderOf(const Block& block) {
   return ops;
 }
 
-// The only slot of a ring is refilled once both groups are done with it.
-bool waitsForOtherGroup(const Op* op) {
-  return op->is(Opcode::Barrier) || op->has(attr::scratch) ||
-         (op->is(Opcode::RingWait) && op->operand(0)->type.slots == 1);
+// A slot is refilled once both groups are done with it. One turn can use up all of a ring's slots if it has only one,
+// or if it is not read in step with the dots.
+bool waitsForOtherGroup(const Op& op, const Block& ofDots) {
+  return op.is(Opcode::Barrier) || op.has(attr::scratch) ||
+         (op.is(Opcode::RingWait) && (op.operand(0)->type.slots == 1 || op.block() != &ofDots));
 }
 
 struct Room {
@@ -183,8 +184,8 @@ void planTurns(Function& function, Schedule& schedule) {
     if (time.turns().empty()) continue;
     schedule.plan.needsSecondBlock = schedule.plan.warps == kWarpsPerGroup;
     if (time.needsOtherGroup()) continue;
-    if (schedule.plan.warps != 2 * kWarpsPerGroup || std::ranges::any_of(withNested(*loop.op), waitsForOtherGroup))
-      continue;
+    const auto waits = [&](const Op* op) { return waitsForOtherGroup(*op, *block); };
+    if (schedule.plan.warps != 2 * kWarpsPerGroup || std::ranges::any_of(withNested(*loop.op), waits)) continue;
     schedule.plan.ofLoop(*loop.op).turns = time.turns();
     schedule.note(*loop.op, "two warpgroups take turns at the tensor cores");
   }

@@ -16,15 +16,16 @@ bool isRingStep(const Op& op) {
          op.is(Opcode::RingPublish);
 }
 
-// A wait for a ring is where its loads take effect.
-void addUses(const Op& op, Uses& uses) {
+// A wait for a ring is where its loads take effect. One in a branch or an inner loop lets no other wait pass: the
+// producer may need its slots back before it gets to any later load.
+void addUses(const Op& op, bool isNested, Uses& uses) {
   if (op.hasAny(Control) || op.hasAll(Pure) || op.is(Opcode::Alloc)) return;
   const bool onlyReadsBuffers = isDot(op) || op.is(Opcode::ReadShared) || op.is(Opcode::GatherShared);
   for (Value* operand : op.operands()) {
     if (operand->type.isBuffer()) uses[allocationOf(operand)] |= !onlyReadsBuffers;
   }
   if (op.is(Opcode::RingWait) || op.is(Opcode::CopyAsync)) {
-    uses.try_emplace(nullptr, false);
+    uses[nullptr] |= isNested && op.is(Opcode::RingWait);
   } else if (!onlyReadsBuffers && !isRingStep(op) && !op.is(Opcode::WriteShared)) {
     uses[nullptr] |= !isRemovable(op);
   }
@@ -70,7 +71,7 @@ void TripGraph::orderByMemory() {
   for (int node = 0; node < size(); ++node) {
     std::vector<int>& before = predecessors_[node];
     Uses uses;
-    for (const Op* inner : withNested(op(node))) addUses(*inner, uses);
+    for (const Op* inner : withNested(op(node))) addUses(*inner, inner != &op(node), uses);
     for (const auto& [memory, changes] : uses) {
       History& history = histories[memory];
       if (history.writer) before.push_back(*history.writer);
