@@ -62,6 +62,17 @@ def test_an_edit_runs_until_it_is_gone(device, folder, stage, capfd, monkeypatch
     assert launch()[0] == 1000
 
 
+def test_a_variant_with_a_long_name_is_dumped_and_edited(folder, capfd):
+    def ptx():
+        compiled = tegula.jit(shift).warmup(tl.int32, 100, 128, grid=(1,))
+        return compiled._as("without_" + "+".join(f"guard-overlaps:{i}" for i in range(30))).asm["ptx"]
+
+    with tegula.device("sim"):
+        assert "4321" not in ptx() and capfd.readouterr().err == ""
+        edit(folder, "*.ptx", new="4321")
+        assert "4321" in ptx()
+
+
 @pytest.mark.hopper
 @pytest.mark.devices("sim", "cuda")
 @pytest.mark.parametrize(

@@ -95,8 +95,11 @@ void Edits::tellIfUnusable() const {
 }
 
 std::string Edits::pathOf(const std::string& folder, std::string_view variant, std::string_view stage) const {
-  const std::string infix = variant == kFast || variant == kAllVariants ? "" : format(".$0", variant);
-  return format("$0/$1-$2$3.$4", folder, fileNameOf(name_), key_, infix, stage);
+  constexpr size_t kLongestStem = 242;  // of a file system's 255 bytes, the rest are for the stage and a draft's ending
+  const std::string kernel = format("$0-$1", fileNameOf(name_), key_);
+  std::string infix = variant == kFast || variant == kAllVariants ? "" : format(".$0", variant);
+  if (kernel.size() + infix.size() > kLongestStem) infix = "." + shortDigest(variant);
+  return format("$0/$1$2.$3", folder, kernel, infix, stage);
 }
 
 std::string Edits::heading(std::string_view variant) const {
