@@ -67,4 +67,6 @@ std::string leastVersion(std::string_view code, const Target& target) {
   return format("$0.$1", version / 10, version % 10);
 }
 
+bool buildsMaps(std::string_view code) { return code.find("tensormap.replace.") != std::string_view::npos; }
+
 }  // namespace tegula::ptx

@@ -13,4 +13,8 @@ namespace tegula::ptx {
 // assembler to name.
 std::string leastVersion(std::string_view code, const Target& target);
 
+// Whether the code builds tensor maps, and the first release of CUDA that assembles such code.
+bool buildsMaps(std::string_view code);
+inline constexpr int kReleaseThatBuildsMaps = 12080;
+
 }  // namespace tegula::ptx

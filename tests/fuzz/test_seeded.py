@@ -27,7 +27,7 @@ REACHED_BY = {
     "delay-stores pair-blocks guard-lines carry-offsets trim-buffers",
     "attention": "guard-scales skip-masks take-turns deepen-rings specialize-warps",
     "overlaps": "guard-overlaps relax-atomics announce-epilogues",
-    "tables": "test-alignment",
+    "tables": "test-alignment build-maps",
     "repeats": "halve-exponents",
 }
 REQUIRED = (

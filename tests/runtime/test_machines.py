@@ -93,6 +93,68 @@ def test_the_oldest_driver_assembles_a_product_with_tma(machine):
     assert machine(script, driver=12000, assembler="driver") == "assembled by the mock True\n"
 
 
+GROUPED = """
+from tests.runtime.test_assembly import ROWS
+kernel, types, ((*tile, num_warps, num_stages), *_) = ROWS["grouped-descriptors"]
+arguments = [tegula.reinterpret(OnGpu(), each) if isinstance(each, tl.dtype) else each for each in types]
+options = {"num_warps": num_warps, "num_stages": num_stages}
+warm = kernel.warmup(*arguments, *tile, grid=(1,), **options)
+warm._load()
+print(warm.asm["ptx"].split()[1], warm.n_regs > 0, kernel[(1,)](*arguments, *tile, **options).last_variant)
+"""
+
+
+@pytest.mark.parametrize(
+    ("driver", "release", "assembler", "builds"),
+    [
+        (12000, "12.0", "", False),
+        (12000, "13.0", "", False),
+        (12000, "12.8", "driver", False),
+        (13000, "12.4", "ptxas", False),
+        (12000, "12.8", "", True),
+        (13000, "12.4", "", True),
+    ],
+)
+def test_maps_are_built_only_if_some_assembler_takes_that(machine, tmp_path, driver, release, assembler, builds):
+    ptxas = tmp_path / release / "ptxas"
+    said = machine(GROUPED, driver=driver, releases=[release], ptxas_path=ptxas, assembler=assembler)
+    assert said == ("8.6 True fast\n" if builds else "8.0 True without_build-maps\n")
+
+
+# It refuses each cubin, and stands in with that for the PTX that it takes next.
+ONLY_PTX_8_0 = """
+#undef cuModuleLoadDataEx
+#include <cuda.h>
+#include <string.h>
+CUresult old_load(CUmodule* module, const void* image, unsigned count, CUjit_option* options, void** values) {
+  static const void* cubin;
+  if (memcmp(image, "\\177ELF", 4) == 0) return cubin = image, CUDA_ERROR_INVALID_IMAGE;
+  if (memcmp(image, ".version 8.0", 12) != 0) return CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
+  return cuModuleLoadDataEx(module, cubin, count, options, values);
+}
+"""
+EXPORTED = """
+import pathlib
+from tegula.export import export
+from tests.runtime.test_assembly import ROWS
+from tests.tools.with_mock_driver import library_of, loaded
+signature = "*i64:16, *i32:16, *i32:16, i32, 128, 128, 64"
+made = export(ROWS["grouped-descriptors"][0], [signature], ["sm_90"], "1", "grouped")
+folder = pathlib.Path(__file__).parent
+library = library_of(made, folder, folder / "old.c", "-DcuModuleLoadDataEx=old_load")
+kernel, error = loaded(library, "grouped")
+library.grouped_variant.restype = ctypes.c_char_p
+print(error, made.variants[0], library.grouped_variant(kernel, *[ctypes.c_uint64(4096)] * 3, 8).decode())
+"""
+
+
+@pytest.mark.parametrize(("release", "first"), [("12.0", "without_build-maps"), ("13.0", "fast")])
+def test_an_export_that_would_build_maps_runs_on_the_oldest_driver(machine, tmp_path, release, first):
+    (tmp_path / "old.c").write_text(ONLY_PTX_8_0)
+    said = machine(EXPORTED, driver=12000, releases=[release], ptxas_path=tmp_path / release / "ptxas")
+    assert said == f"0 sm_90/0/{first} sm_90/0/without_build-maps\n"
+
+
 def test_each_ptxas_that_suits_the_driver_is_tried_and_dated_ones_late(machine):
     script = """
 from tests.runtime.test_ptx_version import OF_8_6, inline

@@ -109,19 +109,26 @@ class Export(NamedTuple):
     stem: str  # the source includes the header as `stem`.h
 
 
+def _builds_maps(record: dict[str, Any]) -> bool:
+    return "tensormap.replace." in record["ptx"]
+
+
 def _variants_of(specialization: Specialization) -> list[tuple[str, dict[str, Any]]]:
     """Those that a launch may take, in the order in which it tries them.
 
     An export cannot compile later, so it has one for each kind of guard that launches often fail, and then the safest.
+    It may meet a driver that cannot assemble code which builds tensor maps, so such code is never the last.
     """
-    fast = specialization.record()["plan"]
+    first = specialization.record()
+    fast = first["plan"]
     guarded = {each["choice"].partition(":")[0] for each in fast["protects"] + fast["maps"]}
     names = ["fast", *(name for kind, name in _LESSER.items() if kind in guarded)]
+    names += ["without_build-maps"] * _builds_maps(first)
     names += ["without_maps"] * bool(fast["maps"] or fast["resident_blocks"]) + ["plain"]
     found = []
     for name in names:
         found.append((name, record := specialization.record(name)))
-        if not record["plan"]["guards"] and not record["plan"]["maps"]:
+        if not record["plan"]["guards"] and not record["plan"]["maps"] and not _builds_maps(record):
             break
     crowded = [f"plain@{count}" for count in range(2, found[0][1]["most_resident_programs"] + 1) if fast["waits"]]
     return [(name, specialization.record(name)) for name in crowded] + found

@@ -213,6 +213,14 @@ static CUresult tg_open(tg_handle* kernel, const tg_candidate* variants) {
   for (int i = 0; !result && i < TG_VARIANT_COUNT; ++i) {
     if (variants[i].capability != target) continue;
     result = tg_open_module(&kernel->modules[i], &variants[i]);
+    // A lesser variant may need no more than this driver has. The last of a signature serves every launch.
+    const int has_lesser = i + 1 < TG_VARIANT_COUNT && variants[i + 1].signature == variants[i].signature &&
+                           variants[i + 1].capability == target;
+    if (result == CUDA_ERROR_NO_BINARY_FOR_GPU && has_lesser && variants[i].resident_programs == 1) {
+      kernel->modules[i] = NULL;
+      result = CUDA_SUCCESS;
+      continue;
+    }
     if (!result) result = cuModuleGetFunction(&kernel->functions[i], kernel->modules[i], variants[i].entry);
     if (result || variants[i].shared_bytes == 0) continue;
     result = cuFuncSetAttribute(kernel->functions[i], CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,

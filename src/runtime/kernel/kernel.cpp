@@ -4,6 +4,7 @@
 
 #include "ir/builder.h"
 #include "opt/check_offsets.h"
+#include "ptx/version.h"
 #include "runtime/executors/cpu_runner.h"
 #include "runtime/executors/gpu_runner.h"
 #include "runtime/executors/read_only.h"
@@ -50,6 +51,7 @@ struct Kernel::Code {
   std::unique_ptr<Stages> stages;
   std::unique_ptr<LoadedCode> loaded;
   std::once_flag traced;
+  std::atomic<Code*> assemblable = nullptr;
   std::atomic<const LaunchPlan*> plan = nullptr;
   std::atomic<const LoadedCode*> ready = nullptr;
   std::atomic<const Fallback*> fallbacks = nullptr;
@@ -154,8 +156,23 @@ const LaunchPlan& Kernel::planOf(Code& code) {
   return plan;
 }
 
-Kernel::Code& Kernel::choose(Code& code, Grid grid, const Arguments& arguments, cuda::Stream stream,
+Kernel::Code& Kernel::assemblable(Code& code) {
+  if (Code* known = code.assemblable.load(std::memory_order_acquire)) return *known;
+  static constexpr std::string_view kBuilding[] = {"build-maps"};
+  const std::lock_guard lock(mutex_);
+  Stages& made = stages(code);
+  const bool isTooRecent = !made.edit() && ptx::buildsMaps(made.program().ptx) &&
+                           (executor_.isOnHost() ? assemblers_.eachPtxasPredates(ptx::kReleaseThatBuildsMaps)
+                                                 : assemblers_.allForGpuPredate(ptx::kReleaseThatBuildsMaps));
+  const bool givesUp = isTooRecent && std::ranges::count(code.variant.without, kBuilding[0]) == 0;
+  Code& found = givesUp ? codeOf(code.variant.givingUp(kBuilding)) : code;
+  code.assemblable.store(&found, std::memory_order_release);
+  return found;
+}
+
+Kernel::Code& Kernel::choose(Code& first, Grid grid, const Arguments& arguments, cuda::Stream stream,
                              std::vector<TensorMapValues>& maps) {
+  Code& code = executor_.runsPtx() ? assemblable(first) : first;
   const LaunchPlan& plan = planOf(code);
   maps.resize(plan.maps.size());
   if (plan.suitsEveryLaunch() && code.variant.residentPrograms == 1) return code;
@@ -248,16 +265,17 @@ std::optional<AssemblerReport> Kernel::reportWithoutLoading(Code& code) {
 }
 
 AssemblerReport Kernel::assemblerReport(const Variant& variant) {
-  Code& code = codeOf(variant);
+  Code& code = assemblable(variant);
   if (std::optional<AssemblerReport> report = reportWithoutLoading(code)) return std::move(*report);
   return ready(code).report().value();
 }
 
 void Kernel::prepare(const Variant& variant) {
+  Code& code = executor_.runsPtx() ? assemblable(variant) : codeOf(variant);
   if (runner_->loadingMakesContext()) {
-    reportWithoutLoading(codeOf(variant));
+    reportWithoutLoading(code);
   } else {
-    ready(codeOf(variant));
+    ready(code);
   }
 }
 
@@ -280,16 +298,19 @@ const std::string& Kernel::tile() {
 }
 
 const GpuProgram& Kernel::program(const Variant& variant) {
+  Code& code = assemblable(variant);
   const std::lock_guard lock(mutex_);
-  return stages(variant).program();
+  return stages(code).program();
 }
 
 const std::string& Kernel::cubin(const Variant& variant) {
+  Code& code = assemblable(variant);
   const std::lock_guard lock(mutex_);
-  return assemblers_.assemble(stages(variant)).cubin;
+  return assemblers_.assemble(stages(code)).cubin;
 }
 
-Json Kernel::record(const Variant& variant, bool withProgram) {
+Json Kernel::record(const Variant& wanted, bool withProgram) {
+  const Variant& variant = withProgram ? assemblable(wanted).variant : wanted;
   Json json;
   json.set("name", name()).set("key", key(variant)).set("variant", variant.name()).set("device", toText(executor_));
   json.set("target", toJson(executor_.target())).set("options", toJson(options_)).set("tile", tile());

@@ -56,7 +56,7 @@ class Kernel {
   const std::string& cubin(const Variant& variant);
   std::string report(const Variant& variant) { return assemblerReport(variant).text; }
   ResourceUse resources(const Variant& variant) { return assemblerReport(variant).resources; }
-  Json record(const Variant& variant, bool withProgram = true);  // its options, stages and plan
+  Json record(const Variant& wanted, bool withProgram = true);  // its options, stages and plan
 
   // Of the latest launch. Counters are empty unless it ran on sim.
   const Variant& lastVariant() const;
@@ -70,8 +70,13 @@ class Kernel {
   Code& codeOf(const Variant& variant);
   const LaunchPlan& planOf(Code& code);
 
-  // The first code, from `code` on, whose guards hold. Each is scheduled when it is first tried.
-  Code& choose(Code& code, Grid grid, const Arguments& arguments, cuda::Stream stream,
+  // The code itself or, where it builds tensor maps and no assembler at hand takes that, the one that builds none.
+  // Schedules it.
+  Code& assemblable(Code& code);
+  Code& assemblable(const Variant& variant) { return assemblable(codeOf(variant)); }
+
+  // The first code, from `first` on, whose guards hold. Each is scheduled when it is first tried.
+  Code& choose(Code& first, Grid grid, const Arguments& arguments, cuda::Stream stream,
                std::vector<TensorMapValues>& maps);
   int residentProgramsFor(Grid grid, cuda::Stream stream) const;
   Code& fallbackOf(Code& code, std::span<const std::string_view> failed, int residentPrograms);

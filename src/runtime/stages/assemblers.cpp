@@ -143,6 +143,18 @@ std::vector<std::string> Assemblers::ptxases() const {
   return all;
 }
 
+bool Assemblers::eachPtxasPredates(int release) const {
+  return !anyPtxas([&](const std::string& ptxas) { return releaseOf(ptxas) >= release; }) && !ptxases().empty();
+}
+
+bool Assemblers::allForGpuPredate(int release) const {
+  if (only_ != "ptxas" && cuda::installedVersion() >= release) return false;
+  const auto serves = [&](const std::string& ptxas) {
+    return releaseOf(ptxas) >= release && !isTooNewForDriver(ptxas);
+  };
+  return only_ == "driver" || !anyPtxas(serves);
+}
+
 const Assembly& Assemblers::assemble(Stages& stages) const {
   Attempts attempts;
   const Assembly* assembly = nullptr;

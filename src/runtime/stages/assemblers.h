@@ -23,6 +23,12 @@ class Assemblers {
   // In the order in which they are tried. Dated ones come late, and those that are too new for the driver last.
   std::vector<std::string> ptxases() const;
 
+  // Whether there is some ptxas, and each is of an earlier release of CUDA than this one, given as in 12080.
+  bool eachPtxasPredates(int release) const;
+
+  // Whether all that could give the GPU its code is of an earlier release, the driver included.
+  bool allForGpuPredate(int release) const;
+
   // By the first ptxas that takes the PTX.
   const Assembly& assemble(Stages& stages) const;
 

@@ -17,6 +17,7 @@ inline constexpr Choice kChoices[] = {
     {"load-by-tma",      "make-windows",  true},
     {"load-by-producer", "split-roles",   true},
     {"store-by-tma",     "make-windows",  true},
+    {"build-maps",       "make-windows"},
     {"specialize-warps", "split-roles"},
     {"pipeline-loops",   "copy-ahead"},
     {"prefetch-loads",   "load-ahead"},

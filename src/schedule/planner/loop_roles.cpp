@@ -170,6 +170,8 @@ class RolePlanner {
     if (!obstacle && !schedule_.allows(tmaChoiceOf(access))) obstacle = {"a launch failed one of its guards"};
     if (!obstacle && spareMaps_ <= 0) obstacle = {"the kernel's parameters have no room for another tensor map"};
     if (!obstacle) obstacle = finder_.obstacle(access);
+    if (!obstacle && !schedule_.allows("build-maps") && finder_.buildsMap(access))
+      obstacle = {"the kernel may not build its tensor map", "that takes a ptxas or a driver of CUDA 12.8 or later"};
     if (!obstacle) --spareMaps_;
     if (obstacle) schedule_.note(access, "no TMA: " + obstacle->reason, obstacle->advice);
     return !obstacle;

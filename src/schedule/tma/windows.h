@@ -24,6 +24,9 @@ class WindowFinder {
   // A load whose indices wrap with `%` gets weaker guards while the stores of its results are not yet converted.
   std::optional<Obstacle> obstacle(const Op& access) const;
 
+  // Whether the kernel would have to build the map of this access.
+  bool buildsMap(const Op& access) const { return makerOf(access) == MapMaker::Kernel; }
+
   // Replaces an access that has no obstacle by a load_window or store_window, with its coordinates computed just before
   // it. Adds its guards and a new map to the plan. The map's `box` and `swizzleBytes` are left to the caller.
   // A map that the kernel builds stays in the plan only until describe-maps.
