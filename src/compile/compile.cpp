@@ -18,7 +18,6 @@
 #include "schedule/order/waits.h"
 #include "schedule/passes.h"
 #include "schedule/plan/choices.h"
-#include "schedule/prepare/crowded_loops.h"
 
 namespace tegula {
 namespace {
@@ -93,14 +92,16 @@ constexpr Pass kGpuPasses[] = {
     {"make-windows",     onSchedule<makeWindows>,     Need::Required},
     {"load-read-only",   onSchedule<loadReadOnly>,    Need::Guarded},
     {"stage-operands",   onSchedule<stageOperands>,   Need::Required},
-    {"order-programs",   onSchedule<orderPrograms>,   Need::Guarded},
+    {"plan-grid",        onSchedule<planGrid>,        Need::Required},  // keeps values, so dead ones must be gone
+    {"order-programs",   onSchedule<orderPrograms>,   Need::Required},
     {"load-ahead",       onSchedule<loadAhead>,       Need::Required},  // for the producer's tables too
     {"compact-loops",    onSchedule<compactLoops>,    Need::Required},  // windows and the grid's order need a `for`
     {"split-roles",      onSchedule<splitRoles>,      Need::Required},
     {"stage-stores",     onSchedule<stageStores>,     Need::Required},
     {"copy-ahead",       onSchedule<copyAhead>,       Need::Required},
     {"unroll-loops",     onFunction<unrollLoops>},                      // those that load-ahead has marked
-    {"announce-epilogues", onSchedule<announceEpilogues>},
+    {"plan-epilogues",   onSchedule<planEpilogues>,   Need::Required},  // needs the loops as they will run
+    {"announce-epilogues", onSchedule<announceEpilogues>, Need::Required},
     {"skip-masks",       onSchedule<skipMasks>},
     {"assign-layouts",   onSchedule<assignLayouts>,   Need::Required},
     {"place-moves",      onSchedule<placeMoves>,      Need::Required},
@@ -115,14 +116,13 @@ constexpr Pass kGpuPasses[] = {
     {"allocate-shared",  onSchedule<allocateShared>,  Need::Required},  // a buffer lives until its last dot's wait
     {"insert-barriers",  onSchedule<insertBarriers>,  Need::Required},  // needs the buffers' offsets
     {"guard-overlaps",   onSchedule<guardOverlaps>,   Need::Guarded},   // that the passes above have asked for
-    {"plan-overlaps",    onSchedule<planOverlaps>,    Need::Required},  // needs the barriers
+    {"plan-timing",      onSchedule<planTiming>,      Need::Required},  // needs the barriers
     {"mark-turns",       onSchedule<markTurns>,       Need::Required},
     {"defer-stores",     onSchedule<deferStores>,     Need::Required},
-    {"guard-lines",      onSchedule<guardLines>,      Need::Guarded},
-    {"pair-blocks",      onSchedule<pairBlocks>},
+    {"announce-loads",   onSchedule<announceLoads>,   Need::Required},
+    {"plan-blocks",      onSchedule<planBlocks>,      Need::Required},  // needs all that takes registers
+    {"pair-blocks",      onSchedule<pairBlocks>,      Need::Required},
     {"describe-maps",    onSchedule<describeMaps>,    Need::Required},  // once their boxes are final
-    {"announce-loads",   onSchedule<announceLoads>},
-    {"plan-registers",   onSchedule<planRegisters>,   Need::Required},
     {"divide-registers", onSchedule<divideRegisters>, Need::Required},
     {"merge-bounds",     onFunction<mergeBounds>},
     {"inline-libdevice", onLibdevice,                 Need::Required},
@@ -217,7 +217,7 @@ struct Attempt {
 
   int sharedBytes() const { return schedule->launch.sharedBytes; }
   bool sharesInvariants() const {
-    return std::ranges::count(schedule->launch.remarks, passOf(kShareInvariants), &Remark::pass) != 0;
+    return std::ranges::any_of(schedule->plan.dots, &DotPlan::isCrowded);
   }
 };
 
@@ -344,8 +344,7 @@ GpuProgram lowerForGpu(const Function& tile, const Target& target, const Compile
 }
 
 int mostResidentPrograms(const Target& target, const CompileOptions& options) {
-  constexpr int kMostBlocks = 32;  // on any GPU
-  return std::min(target.threadsPerMultiprocessor / (options.numWarps * kWarpSize), kMostBlocks);
+  return mostBlocksOf(options.numWarps, target);
 }
 
 void runPass(std::string_view name, Function& function, const Target& target, const CompileOptions& options) {
@@ -384,7 +383,9 @@ std::vector<std::string_view> passNames() {
       if (std::ranges::count(names, pass.name) == 0) names.push_back(pass.name);
     }
   }
-  for (const Choice& choice : kChoices) names.push_back(choice.name);
+  for (const Choice& choice : kChoices) {
+    if (choice.name != choice.pass) names.push_back(choice.name);
+  }
   return names;
 }
 

@@ -12,12 +12,12 @@
 #include "ir/windows.h"
 #include "ptx/conditional.h"
 #include "ptx/ops.h"
+#include "target/occupancy.h"
 
 namespace tegula::ptx {
 namespace {
 
-constexpr int kMapBytes = 128, kFlagBytes = 4;
-constexpr int kMostResidentBlocks = 32, kReservedSharedBytes = 1024;
+constexpr int kFlagBytes = 4;
 
 constexpr int kNoPlace = -1;
 
@@ -64,7 +64,7 @@ class Pool {
   // Of the map as it was last built.
   Reg room() const {
     Reg offset = multiply(e_.ptx, place(), variables_[kPlaceBytes]);
-    if (roomsOf(map_) > 1) offset = add(e_.ptx, offset, multiply(e_.ptx, turn(), word(kMapBytes)));
+    if (roomsOf(map_) > 1) offset = add(e_.ptx, offset, multiply(e_.ptx, turn(), word(kTensorMapBytes)));
     return e_.ptx.plain(addScaled(e_.ptx, start().plus(variables_[kFirstRoom].offset), offset, false, 1));
   }
 
@@ -123,7 +123,7 @@ void layOutPlace(Emitter& e, const std::vector<const Op*>& maps) {
   int bytes = 0;
   for (const Op* map : maps) {
     e.variables[map->result()] = {e.ptx.fresh(Width::Pred), variable(0), place, {}, word(bytes)};
-    bytes += roomsOf(*map) * kMapBytes;
+    bytes += roomsOf(*map) * kTensorMapBytes;
   }
   for (const Op* map : maps) e.variables[map->result()][kPlaceBytes] = word(bytes);
 }
@@ -209,8 +209,8 @@ Reg buildMapOnce(Emitter& e, const Op& copy, Reg staging, Reg mayBuild) {
     const Reg room = pool.room();
     e.ptx.effect("bar.warp.sync -1;");
     e.ptx.effect("tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned $0, $1, $2;",
-                 address(room), address(e.ptx.plain(staging)), kMapBytes);
-    e.ptx.effect("fence.proxy.tensormap::generic.acquire.gpu $0, $1;", address(generic(e, room)), kMapBytes);
+                 address(room), address(e.ptx.plain(staging)), kTensorMapBytes);
+    e.ptx.effect("fence.proxy.tensormap::generic.acquire.gpu $0, $1;", address(generic(e, room)), kTensorMapBytes);
     // ptxas does not wait for TMA to have dropped the old map, unless a wait for copies makes it.
     e.ptx.effect("cp.async.bulk.commit_group;");
     e.ptx.effect("cp.async.bulk.wait_group.read 0;");

@@ -3,8 +3,6 @@
 #include <algorithm>
 
 #include "ir/ir.h"
-#include "schedule/guards/overlaps.h"
-#include "support/bits.h"
 
 namespace tegula {
 
@@ -15,20 +13,9 @@ int blocksWithin(int sharedBytes, const Target& target) {
   return blocks;
 }
 
-// Each of a multiprocessor's four quarters has its own registers.
-int registersFor(int warps) {
-  const int64_t share = kRegistersPerMultiprocessor / kWarpsPerGroup / kWarpSize / ceilDiv(warps, kWarpsPerGroup);
-  return int(std::min<int64_t>(share / 8 * 8, kMostRegisters));
-}
-
 bool Schedule::considers(std::string_view choice) {
   pass = choice;
   return allows(std::string(choice));
-}
-
-Overlaps& Schedule::overlaps() {
-  if (!knownOverlaps) knownOverlaps = std::make_shared<Overlaps>(*tile, allows);
-  return *knownOverlaps;
 }
 
 int Schedule::stagesOf(const Op& loop) const {

@@ -8,7 +8,7 @@
 #include "launch/plan.h"
 #include "layout/shared_access.h"
 #include "schedule/plan/plan.h"
-#include "target/target.h"
+#include "target/occupancy.h"
 
 namespace tegula {
 
@@ -16,17 +16,8 @@ class Overlaps;
 
 inline constexpr int kMostStages = 16;
 
-// The most shared memory that each of so many blocks on one multiprocessor can have. The driver keeps 1 KB of each
-// share.
-inline int sharedBytesFor(int blocks, const Target& target) {
-  return target.sharedBytesPerMultiprocessor / blocks / 256 * 256 - 1024;
-}
-
 // How many blocks with so much shared memory a multiprocessor holds, of the few that dots leave registers for.
 int blocksWithin(int sharedBytes, const Target& target);
-
-// The most registers that each thread of so many warps on one multiprocessor can have.
-int registersFor(int warps);
 
 // The layout in which each reduction or scan that rounds takes its operands, by its origin. That decides its order.
 using SumLayouts = std::map<int, Layout>;
@@ -39,10 +30,8 @@ struct Schedule {
   int stageLimit = kMostStages;  // for any loop; lowered until the kernel fits in shared memory
   Plan plan;
   LaunchPlan launch;
-  bool keepsThreads = false;   // the kernel could tell if its block had more than it asked for
-  bool hasWholeLines = false;  // a guard says that no row of a copy lies across two cache lines
-  Values dealtIds;             // that the producer works out for both roles
-  SumLayouts sumLayouts;       // those that are given stay, so that all variants give the same bits
+  bool keepsThreads = false;  // the kernel could tell if its block had more than it asked for
+  SumLayouts sumLayouts;      // those that are given stay, so that all variants give the same bits
 
   // Whether the variant may make a choice: one of plan/choices.h, or a single decision as in Guard::choice.
   std::function<bool(const std::string&)> allows;
@@ -75,12 +64,14 @@ void placeGates(Function& function, Schedule& schedule);  // gates.cpp
 void makeWindows(Function& function, Schedule& schedule);
 void loadReadOnly(Function& function, Schedule& schedule);
 void stageOperands(Function& function, Schedule& schedule);
+void planGrid(Function& function, Schedule& schedule);
 void orderPrograms(Function& function, Schedule& schedule);
 void loadAhead(Function& function, Schedule& schedule);
 void compactLoops(Function& function, Schedule& schedule);
 void splitRoles(Function& function, Schedule& schedule);
 void stageStores(Function& function, Schedule& schedule);
 void copyAhead(Function& function, Schedule& schedule);
+void planEpilogues(Function& function, Schedule& schedule);  // prefetches.cpp
 void announceEpilogues(Function& function, Schedule& schedule);
 void skipMasks(Function& function, Schedule& schedule);
 void assignLayouts(Function& function, Schedule& schedule);
@@ -96,14 +87,13 @@ void sizeRings(Function& function, Schedule& schedule);  // size_roles.cpp
 void allocateShared(Function& function, Schedule& schedule);
 void insertBarriers(Function& function, Schedule& schedule);
 void guardOverlaps(Function& function, Schedule& schedule);  // overlaps.cpp
-void planOverlaps(Function& function, Schedule& schedule);   // plan_kernel.cpp
+void planTiming(Function& function, Schedule& schedule);     // plan_kernel.cpp
 void markTurns(Function& function, Schedule& schedule);      // order_trips.cpp
 void deferStores(Function& function, Schedule& schedule);
-void guardLines(Function& function, Schedule& schedule);  // pair_blocks.cpp
+void announceLoads(Function& function, Schedule& schedule);
+void planBlocks(Function& function, Schedule& schedule);  // plan_kernel.cpp
 void pairBlocks(Function& function, Schedule& schedule);
 void describeMaps(Function& function, Schedule& schedule);
-void announceLoads(Function& function, Schedule& schedule);
-void planRegisters(Function& function, Schedule& schedule);    // plan_resources.cpp
 void divideRegisters(Function& function, Schedule& schedule);  // size_roles.cpp
 
 }  // namespace tegula

@@ -34,8 +34,8 @@ REQUIRED = (
     "expand-descriptors expand-scaled-dots "
     "split-gathers pad-extents read-once plan-kernel place-gates make-windows stage-operands load-ahead compact-loops "
     "split-roles stage-stores copy-ahead assign-layouts place-moves plan-trips defer-steps order-trips choose-widths "
-    "place-dot-waits plan-slots size-rings allocate-shared insert-barriers plan-overlaps mark-turns defer-stores "
-    "describe-maps plan-registers divide-registers inline-libdevice"
+    "place-dot-waits plan-slots size-rings allocate-shared insert-barriers plan-timing mark-turns defer-stores "
+    "describe-maps plan-grid plan-epilogues plan-blocks divide-registers inline-libdevice"
 )
 
 

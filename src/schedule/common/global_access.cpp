@@ -76,4 +76,8 @@ int64_t GlobalAccess::cost(const Layout& layout) const {
   return int64_t(layout.registerCount() / widthIn(layout)) * (kIssueCost + forSectors + lines);
 }
 
+Values addressOperandsOf(const Op& access) {
+  return maskOf(access) ? Values{pointerOf(access), maskOf(access)} : Values{pointerOf(access)};
+}
+
 }  // namespace tegula

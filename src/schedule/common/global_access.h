@@ -36,4 +36,7 @@ class GlobalAccess {
   uint32_t sameAddress_ = 0;  // the bits of the index that do not change the address
 };
 
+// The pointers, and the mask if there is one.
+Values addressOperandsOf(const Op& access);
+
 }  // namespace tegula

@@ -1,4 +1,4 @@
-// What several passes ask of the IR, or do to its buffers.
+// What several passes ask of the IR.
 #pragma once
 
 #include "analysis/flow.h"
@@ -11,8 +11,7 @@ inline bool isDot(const Op& op) {
 }
 
 bool isInnermostFor(const Op& op);
-bool hasInnerDots(const Op& loop);  // in a loop within it
-Op* loopAround(const Op& op);       // the nearest, or null
+Op* loopAround(const Op& op);  // the nearest, or null
 inline Block& bodyOf(const Op& loop) { return *loop.regions().back(); }
 
 // What a loop carries under this name, if it is an argument of one of its regions and no index.
@@ -70,16 +69,5 @@ std::vector<Op*> withNested(Op& op);
 
 // The op of `block` that is or holds `op`.
 Op& ancestorIn(const Block& block, Op& op);
-
-// The allocation that a buffer is a slot or a view of.
-Value* allocationOf(Value* buffer);
-
-int64_t bufferBytes(const Value* buffer);
-
-Value* slotOf(Builder builder, Value* buffer, Value* number);
-Value* viewOf(Builder builder, Value* buffer, const std::vector<int64_t>& order);
-
-// Gives the users of `tile` what `slot` holds. Those that only stage it for a dot take the slot itself.
-void readFromSlot(Value* tile, Value* slot);
 
 }  // namespace tegula

@@ -4,11 +4,11 @@
 #include <span>
 
 #include "ir/ir.h"
+#include "target/occupancy.h"
 
 namespace tegula {
 
 inline constexpr int kRegistersBesideTiles = 48;
-inline constexpr int kMostRegistersBesideProducer = 240;  // for each thread of two warpgroups
 
 int registersOf(const Value* tile);
 

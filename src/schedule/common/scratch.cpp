@@ -5,11 +5,12 @@
 #include "layout/conversion.h"
 #include "layout/partials.h"
 #include "support/bits.h"
+#include "target/target.h"
 
 namespace tegula {
 namespace {
 
-constexpr int64_t kSwizzleAlignment = 1024;
+constexpr int64_t kSwizzleAlignment = int64_t(kSwizzleRows) * kLineBytes;
 
 int64_t partialsBytes(const Op& op) {
   const Type& tile = op.operand(0)->type;

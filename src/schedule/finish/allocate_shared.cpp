@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "schedule/common/buffers.h"
 #include "schedule/common/queries.h"
 #include "schedule/common/scratch.h"
 #include "support/bits.h"

@@ -7,6 +7,7 @@
 #include "ir/rules.h"
 #include "ir/windows.h"
 #include "layout/hardware.h"
+#include "schedule/common/buffers.h"
 #include "schedule/common/queries.h"
 #include "schedule/common/scratch.h"
 #include "support/bits.h"

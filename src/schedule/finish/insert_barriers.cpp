@@ -10,6 +10,7 @@
 #include "analysis/effects.h"
 #include "ir/builder.h"
 #include "ir/inline_ptx.h"
+#include "schedule/common/buffers.h"
 #include "schedule/common/queries.h"
 #include "schedule/order/copies_out.h"
 #include "schedule/order/global_order.h"

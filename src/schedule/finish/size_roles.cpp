@@ -1,6 +1,7 @@
 // Gives the rings and the roles the sizes that the plan has for them.
 #include <algorithm>
 
+#include "schedule/common/buffers.h"
 #include "schedule/common/queries.h"
 #include "schedule/passes.h"
 

@@ -1,21 +1,10 @@
-// Chooses which block runs which program, in a kernel with dots, whose loads a producer runs ahead.
+// Gives the programs to the blocks in the plan's order, and adds the guards that this needs.
 //
-// Where it is known how long each program takes, the kernel becomes persistent: each block loops over its share, so
-// that one program's loads overlap the end of the one before. Programs of one length keep their order, and those that
-// grow or shrink along the grid, as causal attention's do, are dealt out as deal.h says. Where lengths are loaded, or
-// uneven programs may return early, the hardware deals them out, and those that are likely to be longest go first.
-#include "schedule/grid/order_programs.h"
-
-#include <algorithm>
-
+// In a persistent kernel each block loops over its share. Programs of one length keep their order, and those that grow
+// or shrink along the grid are dealt out as deal.h says. Otherwise the ids are only permuted.
 #include "analysis/dead_code.h"
-#include "ir/inline_ptx.h"
-#include "schedule/common/loop_work.h"
-#include "schedule/common/queries.h"
-#include "schedule/common/registers.h"
 #include "schedule/grid/deal.h"
 #include "schedule/guards/launch_terms.h"
-#include "schedule/order/waits.h"
 #include "schedule/passes.h"
 
 namespace tegula {
@@ -45,9 +34,6 @@ Ids replaceIds(Builder& b, const std::vector<Op*>& ops, Ids ids) {
   }
   return ids;
 }
-
-// A poll may be waiting for an earlier program. A printed line, and inline PTX, take the block for the program.
-bool countsOnItsBlock(const Op* op) { return mayPoll(*op) || op->is(Opcode::Print) || seesGrid(*op); }
 
 // Only the first signal of a block counts, so it waits for the last of its programs.
 void signalInLastProgram(const std::vector<Op*>& ops, const Op& programs) {
@@ -142,12 +128,12 @@ Ids idsAsDealt(Count turn, Count programs, Count blocks, int axes, const Slope& 
 }
 
 // The loop's index is the turn, which is all that the ids depend on: pair-blocks works out a neighbour's from it.
-Ids makePersistent(Function& function, const ProgramOrder& order) {
+Ids makePersistent(Function& function, const GridPlan& grid) {
   const std::vector<Op*> everything = function.walk(), top = function.body().ops();
   Builder outside = Builder::before(function.body().yield());
   outside.loc = function.loc;
   Count programs = extentOf(outside, 0);
-  for (int axis = 1; axis < order.axes; ++axis) programs.value = (programs * extentOf(outside, axis)).value;
+  for (int axis = 1; axis < grid.axes; ++axis) programs.value = (programs * extentOf(outside, axis)).value;
   Op& loop = outside.op(
       Opcode::For, {blockId(outside, 0).value, programs.value, special(outside, Opcode::NumPrograms, 0, true).value});
   Block& body = loop.addRegion({programs.value->type});
@@ -155,8 +141,8 @@ Ids makePersistent(Function& function, const ProgramOrder& order) {
   Builder inside = Builder::atEnd(body, function.loc);
   const Count turn{inside, body.argument(0)}, blocks{inside, loop.operand(arg::step)};
   const Ids ids = replaceIds(inside, everything,
-                             order.slope ? idsAsDealt(turn, {inside, programs.value}, blocks, order.axes, *order.slope)
-                                         : idsInOrder(turn, order.axes));
+                             grid.slope ? idsAsDealt(turn, {inside, programs.value}, blocks, grid.axes, *grid.slope)
+                                        : idsInOrder(turn, grid.axes));
   for (Op* op : top) op->moveTo(body);
   Builder::atEnd(function.body(), function.loc).op(Opcode::Yield, {});
   signalInLastProgram(everything, loop);
@@ -184,65 +170,21 @@ void startLongestFirst(Function& function, const Slope& slope) {
 
 }  // namespace
 
-// A loop over programs takes a few registers. Uneven programs mostly have a second loop for their masks too.
-static bool hasSpareRegisters(const Function& function, int warps) {
-  const LoopWorks loops(function);
-  return std::ranges::all_of(loops.all(), [&](const LoopWork& loop) {
-    int64_t sums = 0;
-    for (const Op* dot : loop.dots) sums += dot->operand(arg::acc)->definedBy(dot->opcode) ? 0 : dot->type().size();
-    return sums / (warps * kWarpSize) + kRegistersBesideTiles < kMostRegistersBesideProducer;
-  });
-}
-
-ProgramOrder chooseProgramOrder(const Function& function, int warps) {
-  using enum ProgramOrder::Kind;
-  const std::vector<Op*> ops = function.walk();
-  if (std::ranges::none_of(ops, [](const Op* op) { return isDot(*op); })) return {};
-  if (const auto obstacle = std::ranges::find_if(ops, countsOnItsBlock); obstacle != ops.end())
-    return {.obstacle = *obstacle};
-
-  const auto [uneven, slope, isPredictable] = findProgramLengths(function);
-  if (uneven && (!isPredictable || !hasSpareRegisters(function, warps)))
-    return {.kind = slope ? LongestFirst : AsGiven, .slope = slope, .uneven = uneven};
-  int axes = 1;
-  for (const Op* op : ops) axes = std::max(axes, op->is(Opcode::ProgramId) ? int(op->get(attr::axis)) + 1 : 0);
-  return {.kind = Persistent, .axes = axes, .slope = slope, .uneven = uneven};
-}
-
-Values applyProgramOrder(Function& function, const ProgramOrder& order, LaunchPlan& plan) {
-  if (order.kind == ProgramOrder::Kind::AsGiven) return {};
-  Values dealt;
+void orderPrograms(Function& function, Schedule& schedule) {
+  GridPlan& grid = schedule.plan.grid;
+  if (grid.order == GridOrder::AsLaunched) return;
   const Ranges ranges(function);
-  LaunchTerms terms(ranges, plan);
-  guardGrid(terms, order.axes);
-  if (order.kind == ProgramOrder::Kind::LongestFirst) {
-    startLongestFirst(function, *order.slope);
+  LaunchTerms terms(ranges, schedule.launch);
+  guardGrid(terms, grid.axes);
+  if (grid.order == GridOrder::LongestFirst) {
+    startLongestFirst(function, grid.slope.value());
   } else {
-    if (order.slope) guardParts(terms, order.slope->along);
-    const Ids ids = makePersistent(function, order);
-    if (order.slope) dealt.assign(ids.begin(), ids.begin() + order.axes);
-    plan.residentBlocks = 1;
+    if (grid.slope) guardParts(terms, grid.slope->along);
+    const Ids ids = makePersistent(function, grid);
+    if (grid.relaysIds()) grid.relayedIds.assign(ids.begin(), ids.begin() + grid.axes);
+    schedule.launch.residentBlocks = 1;
   }
   removeDeadCode(function);
-  return dealt;
-}
-
-void orderPrograms(Function& function, Schedule& schedule) {
-  if (!schedule.plan.hasProducer()) return;
-  const ProgramOrder order = chooseProgramOrder(function, schedule.plan.warps);
-  if (order.obstacle) schedule.note(*order.obstacle, "programs stay in the grid's order: this may depend on it");
-  if (order.kind == ProgramOrder::Kind::Persistent) {
-    if (order.slope) {
-      schedule.note(*order.uneven, format("each block takes long and short programs alike: they $0 along axis $1",
-                                          order.slope->rises ? "grow" : "shrink", order.slope->along.axis));
-    }
-    schedule.note(function.body().yield(), "persistent");
-  } else if (order.uneven) {
-    schedule.note(*order.uneven, "not persistent: the loop's length differs between programs");
-    if (order.slope) schedule.note(*order.uneven, "the longest programs start first");
-  }
-  schedule.plan.gridOrder = GridOrder(order.kind);
-  schedule.dealtIds = applyProgramOrder(function, order, schedule.launch);
 }
 
 }  // namespace tegula

@@ -136,6 +136,11 @@ void Overlaps::addGuards(LaunchPlan& plan) {
   }
 }
 
+Overlaps& Schedule::overlaps() {
+  if (!knownOverlaps) knownOverlaps = std::make_shared<Overlaps>(*tile, allows);
+  return *knownOverlaps;
+}
+
 void guardOverlaps(Function&, Schedule& schedule) { schedule.overlaps().addGuards(schedule.launch); }
 
 }  // namespace tegula

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "analysis/effects.h"
+#include "schedule/common/loop_work.h"
 #include "schedule/common/queries.h"
 #include "schedule/order/waits.h"
 #include "schedule/passes.h"
@@ -60,13 +61,6 @@ bool canRun(const Op& op, Producer producer) {
   if (op.is(Opcode::Load)) return (op.type().isScalar() || producer == Producer::Warpgroup) && isRemovable(op);
   if (op.is(Opcode::Dot) || op.is(Opcode::Gather) || op.is(Opcode::Move)) return false;
   return op.hasAny(Control) || (op.hasAll(Pure) && op.regions().empty());
-}
-
-bool streamsToDots(const Op& loop) {
-  if (!isLoop(loop)) return false;
-  std::vector<Op*> dots = loop.regions().back()->walk();
-  std::erase_if(dots, [](const Op* op) { return !op->is(Opcode::Dot); });
-  return !dots.empty() && std::ranges::all_of(dots, [&](const Op* dot) { return loopAround(*dot) == &loop; });
 }
 
 // Both roles must come by equally often, so the place is also outside any branch that the producer cannot decide.

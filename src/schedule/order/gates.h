@@ -24,9 +24,6 @@ enum class Producer { Warp, Warpgroup };
 
 bool canRun(const Op& op, Producer producer);
 
-// A loop with dots of its own, and with no other such loop within it.
-bool streamsToDots(const Op& loop);
-
 class Gates {
  public:
   // Whether there is a place for a gate between the two.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "schedule/common/loop_work.h"
 #include "schedule/common/queries.h"
 #include "schedule/order/global_order.h"
 #include "schedule/order/waits.h"

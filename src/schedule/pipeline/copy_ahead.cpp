@@ -14,6 +14,7 @@
 
 #include "analysis/dead_code.h"
 #include "layout/hardware.h"
+#include "schedule/common/buffers.h"
 #include "schedule/common/queries.h"
 #include "schedule/pipeline/planned_slices.h"
 

@@ -19,6 +19,7 @@
 #include <unordered_set>
 
 #include "ir/builder.h"
+#include "schedule/common/buffers.h"
 #include "schedule/common/queries.h"
 #include "schedule/passes.h"
 

@@ -14,6 +14,7 @@
 
 #include "analysis/dead_code.h"
 #include "layout/hardware.h"
+#include "schedule/common/buffers.h"
 #include "schedule/common/queries.h"
 #include "schedule/order/waits.h"
 #include "schedule/passes.h"
@@ -127,7 +128,7 @@ class Specializer {
   // The consumers take the program's ids from a ring. Working them out would stall the tensor cores, and ptxas would
   // keep half of that arithmetic in their registers throughout.
   void relay() {
-    Values ids = schedule_.dealtIds;
+    Values ids = schedule_.plan.grid.relayedIds;
     std::erase_if(ids, [](const Value* id) { return !id->isUsed(); });
     if (ids.empty()) return;
     Builder top = Builder::before(*roles_), consumer = Builder::afterDefinition(*ids.back());

@@ -7,13 +7,13 @@
 
 #include "ir/ir.h"
 #include "layout/hardware.h"
+#include "schedule/plan/grid_plan.h"
 
 namespace tegula {
 
-// How a tile gets from global memory to the threads, or back.
+// How a tile gets from global memory to the threads, or back, if not by a plain load or store where the program has it.
 enum class Transport {
-  Direct,        // by the threads, where the program has it
-  Registers,     // the same, but some trips early
+  Registers,     // by the threads, some trips early
   Copy,          // by cp.async, which the warps that compute start some trips early
   ProducerCopy,  // by the producer's cp.async
   Tma,           // a load is the producer's, and a store drains while the program goes on
@@ -22,7 +22,7 @@ enum class Transport {
 struct AccessPlan {
   Op* op;            // a pass that replaces it puts the new one here
   std::string what;  // as in "load 128x64 x f16"
-  Transport transport = Transport::Direct;
+  Transport transport;
   int slots = 1;       // of its ring
   int tripsAhead = 0;  // the producer has none: it gets as far ahead as the slots allow
   int lateParts = 0;   // in which a store leaves under the next tile's dots; 0 if it leaves at once
@@ -36,6 +36,21 @@ struct DotPlan {
   Op* op;
   std::string what;
   DotUnit unit;
+  bool isCrowded = false;               // its loop is short of registers, so it reads its operands only as it runs
+  std::vector<DotSide> sharedOperands;  // from before that loop, which stay in shared memory
+};
+
+// A load for whose tile L2 is asked beforehand.
+struct PrefetchPlan {
+  Op* load;
+  Op* loop = nullptr;  // of dots, before the load; null if the program asks as it starts
+  int64_t trips = 0;   // before that loop's end
+};
+
+// What a pass has done on its own, where no other choice depends on it. It is here only to be printed.
+struct Rewrite {
+  const Op* op;
+  std::string what;
 };
 
 // A stretch of a trip in which one warpgroup has the tensor cores. If `last` comes before `first`, it is the next
@@ -59,30 +74,31 @@ struct Crossing {
   Op *earlier, *later;
 };
 
-enum class GridOrder { AsLaunched, LongestFirst, Persistent };
-
 class Plan {
  public:
   int warps = 0, producerWarps = 0;
   int registers = 0, producerRegisters = 0;  // for each thread, where the roles trade theirs
   int blocks = 0;                            // on a multiprocessor, where there are roles
   bool needsSecondBlock = false;             // to keep the tensor cores busy, which is worth more than slots
-  GridOrder gridOrder = GridOrder::AsLaunched;
-  int cluster = 1;  // blocks that share their loads
+  GridPlan grid;
+  ClusterPlan cluster;
 
   // In the order in which they were planned.
   std::vector<AccessPlan> accesses;
   std::vector<DotPlan> dots;
   std::vector<LoopPlan> loops;
   std::vector<Crossing> gates;
+  std::vector<PrefetchPlan> prefetches;
+  std::vector<Rewrite> rewrites;
 
-  // Null for an access that is Direct.
+  // Null for an access that stays as the program has it.
   const AccessPlan* find(const Op& access) const;
   AccessPlan& add(Op& access, Transport transport, int slots = 1);
   void replace(const Op& access, Op& replacement);
   AccessPlan& of(const Op& access) { return accesses[places_.at(&access)]; }
 
   void add(Op& dot, DotUnit unit);
+  DotPlan& ofDot(const Op& dot) { return dots[places_.at(&dot)]; }
   const DotPlan& ofDot(const Op& dot) const { return dots[places_.at(&dot)]; }
 
   LoopPlan& ofLoop(Op& loop);  // which it adds if need be

@@ -18,7 +18,6 @@ int lineOf(const Op& op) {
 std::string describe(const AccessPlan& access) {
   const std::string slots = counted(access.slots, "slot");
   switch (access.transport) {
-    case Transport::Direct: return "direct";
     case Transport::Registers: return format("into registers, $0 ahead", counted(access.tripsAhead, "trip"));
     case Transport::Copy: return format("cp.async, $0 ahead, $1", counted(access.tripsAhead, "trip"), slots);
     case Transport::ProducerCopy: return "cp.async by the producer, " + slots;
@@ -30,7 +29,16 @@ std::string describe(const AccessPlan& access) {
 
 std::string describe(const DotPlan& dot) {
   if (dot.unit == DotUnit::Fma) return "FMA";
-  return dot.unit == DotUnit::WarpgroupMma ? "wgmma" : "mma.sync";
+  std::string text = dot.unit == DotUnit::WarpgroupMma ? "wgmma" : "mma.sync";
+  for (const DotSide side : dot.sharedOperands)
+    text += format(", $0 stays in shared memory", side == DotSide::A ? "A" : "B");
+  return text;
+}
+
+std::string describe(const PrefetchPlan& prefetch) {
+  if (!prefetch.loop) return "to L2, as the program starts";
+  return format("to L2, $0 before the end of the loop at line $1", counted(int(prefetch.trips), "trip"),
+                lineOf(*prefetch.loop));
 }
 
 // Dots are counted from 1, in the order of the source.
@@ -56,9 +64,11 @@ std::string describe(const LoopPlan& loop, const Plan& plan) {
   return join(parts, "; ");
 }
 
-std::string describe(GridOrder order) {
-  if (order == GridOrder::AsLaunched) return "as launched";
-  return order == GridOrder::Persistent ? "persistent" : "longest first";
+std::string describe(const GridPlan& grid) {
+  if (grid.order == GridOrder::AsLaunched) return "as launched";
+  std::string order = grid.order == GridOrder::Persistent ? "persistent" : "longest first";
+  if (!grid.slope) return order;
+  return format("$0; programs $1 along axis $2", order, grid.slope->rises ? "grow" : "shrink", grid.slope->along.axis);
 }
 
 }  // namespace
@@ -68,19 +78,23 @@ std::string toText(const Plan& plan) {
   if (plan.producerWarps > 0) text += format(", $0 load", plan.producerWarps);
   if (plan.registers > 0) text += format("\nregisters: $0 compute, $1 load", plan.registers, plan.producerRegisters);
   if (plan.blocks > 0) text += format("\nblocks: $0 on each multiprocessor", plan.blocks);
-  text += format("\ngrid: $0\n", describe(plan.gridOrder));
-  if (plan.cluster > 1) text += format("cluster: $0 blocks\n", plan.cluster);
+  text += format("\ngrid: $0\n", describe(plan.grid));
+  if (!plan.cluster.rings.empty()) text += "cluster: 2 blocks\n";
+  if (plan.cluster.hasWholeLines) text += "cluster: 1 block, since rows are whole cache lines\n";
 
   std::vector<std::pair<const Op*, std::string>> rows;
   for (const AccessPlan& access : plan.accesses) rows.emplace_back(access.op, access.what + ": " + describe(access));
   for (size_t i = 0; const DotPlan& dot : plan.dots)
     rows.emplace_back(dot.op, format("#$0 $1: $2", ++i, dot.what, describe(dot)));
   for (const LoopPlan& loop : plan.loops) rows.emplace_back(loop.op, "loop: " + describe(loop, plan));
+  for (const Op* copy : plan.cluster.multicasts) rows.emplace_back(copy, "multicast: where both blocks need the tile");
+  for (const PrefetchPlan& each : plan.prefetches) rows.emplace_back(each.load, "prefetch: " + describe(each));
+  for (const Rewrite& rewrite : plan.rewrites) rows.emplace_back(rewrite.op, rewrite.what);
   for (const auto& [earlier, later] : plan.gates) {
     const std::pair<const Op*, std::string> row(later, format("gate: after line $0", lineOf(*earlier)));
     if (std::ranges::count(rows, row) == 0) rows.push_back(row);
   }
-  std::ranges::stable_sort(rows, {}, [](const auto& row) { return row.first->origin; });
+  std::ranges::stable_sort(rows, {}, [](const auto& row) { return std::pair(lineOf(*row.first), row.first->origin); });
   for (const auto& [op, row] : rows) text += format("line $0: $1\n", lineOf(*op), row);
   return text;
 }

@@ -1,6 +1,7 @@
 // Decides what is left over from the end of a trip for the next, where the tensor cores would otherwise pause.
 #include <algorithm>
 
+#include "schedule/common/buffers.h"
 #include "schedule/common/loop_work.h"
 #include "schedule/common/queries.h"
 #include "schedule/common/registers.h"

@@ -95,9 +95,7 @@ class RolePlanner {
     const LoopWork& loop = loops_.around(*load);
     if (loop.dots.empty() || schedule_.stagesOf(*loop.op) < 2) return false;
     const std::optional<int64_t> trips = mostTrips(*loop.op, ranges_);
-    int64_t work = 0;
-    for (const Op* dot : loop.dots) work += dot->type().size() * dot->operand(arg::a)->type.shape.back();
-    return !trips || *trips > kFewTrips || *trips * work >= kLeastWork;
+    return !trips || *trips > kFewTrips || *trips * loop.multiplyAdds() >= kLeastWork;
   }
 
   void produce(Op& load, Transport transport) {

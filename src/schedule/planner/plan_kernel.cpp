@@ -52,6 +52,7 @@ void planKernel(Function& function, Schedule& schedule) {
   planRoles(function, schedule);
   planStages(function, schedule);
   noteStalls(function, schedule);
+  planSharedOperands(function, schedule);
 }
 
 void planTrips(Function& function, Schedule& schedule) {
@@ -59,9 +60,15 @@ void planTrips(Function& function, Schedule& schedule) {
   planOrders(function, schedule);
 }
 
-void planOverlaps(Function& function, Schedule& schedule) {
+void planTiming(Function& function, Schedule& schedule) {
   planTurns(function, schedule);
   planDeferredStores(function, schedule);
+  planOpeningLoads(function, schedule);
+}
+
+void planBlocks(Function& function, Schedule& schedule) {
+  planClusters(function, schedule);
+  planRegisters(function, schedule);
 }
 
 }  // namespace tegula

@@ -5,6 +5,7 @@
 // always a warpgroup, and keeps what its addresses need.
 #include <algorithm>
 
+#include "schedule/common/buffers.h"
 #include "schedule/common/queries.h"
 #include "schedule/common/registers.h"
 #include "schedule/finish/allocate_shared.h"
@@ -14,11 +15,9 @@
 namespace tegula {
 namespace {
 
-constexpr int kProducerRegisters = 24, kRegistersToBuildMaps = 56;
+constexpr int kRegistersToBuildMaps = 56;
 constexpr int kMostProducerRegisters = 88;
 constexpr int kRegistersBesideAddresses = 40;
-
-int roundedDown(int64_t registers) { return int(std::min<int64_t>(registers / 8 * 8, kMostRegisters)); }
 
 int registersForCopies(const Block& producer) {
   int64_t most = 0;
@@ -31,7 +30,7 @@ int registersForCopies(const Block& producer) {
     }
     most = std::max(most, addresses);
   }
-  return int(std::min<int64_t>(alignUp(kRegistersBesideAddresses + 2 * most, 8), kMostProducerRegisters));
+  return int(std::min<int64_t>(alignUp(kRegistersBesideAddresses + 2 * most, kRegisterStep), kMostProducerRegisters));
 }
 
 int registersForWidestDot(const Function& function) {
@@ -56,13 +55,13 @@ RegisterShares shareRegisters(const Op& roles, int needed, int sharedBytes, cons
   const bool copies = roles.has(attr::copied);
   const bool builds = std::ranges::count(roles.region(1).walk(), Opcode::BuildMap, &Op::opcode) != 0;
   const int kept =
-      std::max(copies ? registersForCopies(roles.region(1)) : 0, builds ? kRegistersToBuildMaps : kProducerRegisters);
+      std::max(copies ? registersForCopies(roles.region(1)) : 0, builds ? kRegistersToBuildMaps : kFewestRegisters);
   const int producers = copies ? kWarpsPerGroup : 1;
   // Without dots, there is no estimate to cap the registers by.
   for (int blocks = needed > kRegistersBesideTiles ? blocksWithin(sharedBytes, schedule.target) : 1;; --blocks) {
     const int alike = registersFor(blocks * (consumers + producers));
     const int atLaunch = registersFor(blocks * (consumers + kWarpsPerGroup));
-    const int afterwards = roundedDown(atLaunch + (atLaunch - kept) * kWarpsPerGroup / consumers);
+    const int afterwards = grantedRegisters(atLaunch + (atLaunch - kept) * kWarpsPerGroup / consumers);
     const bool suffices = needed <= afterwards && atLaunch >= registersForWidestDot(roles.function());
     if (canReallocate && afterwards > alike && (blocks == 1 || (needed > alike && suffices)))
       return {blocks, kWarpsPerGroup, atLaunch, afterwards, kept};
@@ -108,6 +107,7 @@ void planRegisters(Function& function, Schedule& schedule) {
   plan.registers = shares.consumers;
   plan.producerRegisters = shares.producer;
   if (schedule.maxRegisters == 0) schedule.maxRegisters = shares.atLaunch;
+  schedule.pass = "plan-blocks";
   schedule.note(*roles, format("specialized: $0 warps compute and $1 load", plan.warps, plan.producerWarps));
 }
 

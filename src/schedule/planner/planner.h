@@ -14,6 +14,9 @@ void planRoles(Function& function, Schedule& schedule);
 // Which of the other loads run some trips early, and which loops pass over their idle trips.
 void planStages(Function& function, Schedule& schedule);
 
+// Which operands of mma.sync stay in shared memory.
+void planSharedOperands(Function& function, Schedule& schedule);
+
 // Notes, for each load of a dot's operand that runs no trip early, the line that prevents it.
 void noteStalls(const Function& function, Schedule& schedule);
 
@@ -24,6 +27,13 @@ void planOrders(Function& function, Schedule& schedule);
 // These two need the barriers.
 void planTurns(Function& function, Schedule& schedule);
 void planDeferredStores(Function& function, Schedule& schedule);
+
+// Which loads of a long elementwise program are prefetched. This needs their widths.
+void planOpeningLoads(Function& function, Schedule& schedule);
+
+// Whether blocks share their loads in pairs, and how many registers each role has.
+void planClusters(Function& function, Schedule& schedule);
+void planRegisters(Function& function, Schedule& schedule);
 
 // How the roles share a multiprocessor's registers.
 struct RegisterShares {

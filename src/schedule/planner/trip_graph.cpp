@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "schedule/common/buffers.h"
 #include "schedule/common/queries.h"
 
 namespace tegula {

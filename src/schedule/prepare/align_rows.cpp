@@ -418,6 +418,7 @@ void alignRows(Function& function, Schedule& schedule) {
     guardAlike(rows, width, function, schedule.launch);
     schedule.launch.attribute(kAlike);
     schedule.note(*narrow, format("the row moves in aligned vectors of $0", width));
+    schedule.plan.rewrites.push_back({narrow, format("row: in aligned vectors of $0", width)});
     for (const Op* stray : rows.strays)
       schedule.note(*stray, "it loads one element at a time, since it may start elsewhere in a vector than the row");
     removeDeadCode(function);

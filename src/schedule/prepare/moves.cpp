@@ -9,12 +9,12 @@
 #include "schedule/common/queries.h"
 #include "schedule/passes.h"
 #include "support/bits.h"
+#include "target/target.h"
 
 namespace tegula {
 namespace {
 
 constexpr int64_t kAnywhere = -1;
-constexpr int kWidestLoadBytes = 16;
 constexpr int kMostSourceRegisters =
     256;  // of a converted source, of which those that the move leaves are never loaded
 
@@ -135,7 +135,7 @@ struct Bits {
 int64_t runOf(const Bits& bits, const Type& result) {
   uint32_t run = 1;
   for (const uint32_t bit : result.layout->regs) {
-    if (bit == run && bits.kept(bit) == bit && 2 * run * result.elementBytes() <= kWidestLoadBytes) run *= 2;
+    if (bit == run && bits.kept(bit) == bit && 2 * run * result.elementBytes() <= kWidestBytes) run *= 2;
   }
   return run;
 }

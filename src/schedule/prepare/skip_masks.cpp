@@ -94,7 +94,10 @@ void branchAroundMasks(Function& function, const std::vector<SkippedMask>& masks
 
 void skipMasks(Function& function, Schedule& schedule) {
   const std::vector<SkippedMask> masks = chooseSkippedMasks(function, schedule.plan.warps);
-  for (const SkippedMask& mask : masks) schedule.note(*mask.select, "the mask is skipped where it hides nothing");
+  for (const SkippedMask& mask : masks) {
+    schedule.note(*mask.select, "the mask is skipped where it hides nothing");
+    schedule.plan.rewrites.push_back({mask.select, "mask: skipped where it hides nothing"});
+  }
   branchAroundMasks(function, masks);
 }
 

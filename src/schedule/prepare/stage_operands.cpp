@@ -18,10 +18,10 @@
 #include "analysis/dead_code.h"
 #include "ir/builder.h"
 #include "layout/hardware.h"
+#include "schedule/common/buffers.h"
 #include "schedule/common/global_access.h"
 #include "schedule/common/queries.h"
 #include "schedule/passes.h"
-#include "schedule/prepare/crowded_loops.h"
 
 namespace tegula {
 namespace {
@@ -69,16 +69,14 @@ class Stager {
 
   // What the loop loads is also read only at its dot, or it would take the registers that have just been freed. Those
   // reads come first: they may have to wait, and ptxas moves no read down past a wait.
-  void relieve(const CrowdedLoop& loop) {
-    for (Op* dot : loop.dots) {
-      stageLoaded(*dot);
-      for (const DotSide side : {DotSide::A, DotSide::B}) {
-        Value* operand = dot->operand(int(side));
-        if (std::ranges::count(loop.evicted, operand) == 0) continue;
-        const Source source(operand);
-        const int depth = int(source.order[depthAxis(side, operand->type.shape)]), natural = naturalAxis(source.tile);
-        readOperand(*dot, int(side), stage(source, canTranspose(source.tile->type, natural) ? natural : depth, *dot));
-      }
+  void relieve(const DotPlan& plan) {
+    Op& dot = *plan.op;
+    stageLoaded(dot);
+    for (const DotSide side : plan.sharedOperands) {
+      Value* operand = dot.operand(int(side));
+      const Source source(operand);
+      const int depth = int(source.order[depthAxis(side, operand->type.shape)]), natural = naturalAxis(source.tile);
+      readOperand(dot, int(side), stage(source, canTranspose(source.tile->type, natural) ? natural : depth, dot));
     }
   }
 
@@ -181,12 +179,8 @@ void stageOperands(Function& function, Schedule& schedule) {
     if (op->is(Opcode::Dot)) stager.stageDot(*op);
     if (op->is(Opcode::Gather)) stager.stageGather(*op);
   }
-  if (schedule.allows(kShareInvariants)) {
-    for (const CrowdedLoop& loop : findCrowdedLoops(function, schedule)) {
-      schedule.note(*loopAround(*loop.dots[0]),
-                    "an operand from before the loop stays in shared memory, for want of registers");
-      stager.relieve(loop);
-    }
+  for (const DotPlan& dot : schedule.plan.dots) {
+    if (dot.isCrowded && dot.op->block()) stager.relieve(dot);
   }
   removeDeadCode(function);
 }

@@ -134,6 +134,7 @@ void testAlignment(Function& function, Schedule& schedule) {
   for (const AlignmentTest& test : tests) {
     schedule.note(*test.first, "compiled twice: the kernel tests whether the numbers that it has loaded are aligned",
                   "promise it with tl.multiple_of, if they always are");
+    schedule.plan.rewrites.push_back({test.first, "region: compiled twice, for aligned numbers and for any"});
   }
   // From the last, which may test what an earlier stretch loads.
   std::for_each(tests.rbegin(), tests.rend(), [](const AlignmentTest& test) { Versioner(test).run(); });

@@ -4,31 +4,9 @@
 
 #include <optional>
 
-#include "ir/ir.h"
+#include "schedule/plan/grid_plan.h"
 
 namespace tegula {
-
-// A number that the launch knows: `value`, or else `constant`.
-struct Size {
-  Value* value = nullptr;
-  int64_t constant = 0;
-
-  bool operator==(const Size&) const = default;
-};
-
-// `program_id(axis) // divisor % modulus`, where either may be missing.
-struct Coordinate {
-  int axis = 0;
-  std::optional<Size> divisor, modulus;
-
-  bool operator==(const Coordinate&) const = default;
-};
-
-struct Slope {
-  Coordinate along;
-  bool rises = true;
-  bool levelsOff = false;  // as the work of a sliding window does
-};
 
 struct ProgramLengths {
   const Op* uneven = nullptr;  // a loop, or a branch in one, that does more in some programs; null if there is none

@@ -1,9 +1,10 @@
-#include "schedule/grid/program_lengths.h"
+#include "schedule/planner/program_lengths.h"
 
 #include <algorithm>
 #include <unordered_map>
 
 #include "analysis/tile_forms.h"
+#include "schedule/common/loop_work.h"
 #include "schedule/common/queries.h"
 #include "schedule/guards/launch_terms.h"
 #include "support/bits.h"
