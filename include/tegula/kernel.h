@@ -88,6 +88,7 @@ class TEGULA_API Compiled {
  public:
   std::string device() const;
   std::string tile() const;
+  std::string plan() const;  // the choices of the schedule, for people to read
   std::string sched() const;
   std::string ptx() const;
   std::string cubin() const;

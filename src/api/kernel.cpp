@@ -193,6 +193,9 @@ std::string Compiled::device() const { return toText(codeOf(code_).executor()); 
 std::string Compiled::tile() const {
   return withPublicErrors([&] { return codeOf(code_).tile(); });
 }
+std::string Compiled::plan() const {
+  return withPublicErrors([&] { return codeOf(code_).program({}).choices; });
+}
 std::string Compiled::sched() const {
   return withPublicErrors([&] { return codeOf(code_).program({}).sched; });
 }

@@ -49,7 +49,8 @@ def test_compile_writes_every_stage_with_its_python_lines(kernels, tmp_path):
     signature = "*fp32:16, i32, fp32, BLOCK=512, num_warps=2"
     tegula_command("compile", f"{kernels}:scale", "-s", signature, "--target", "sm_80", "-o", tmp_path / "out")
     files = {path.suffix: path.read_bytes() for path in (tmp_path / "out").iterdir()}
-    assert set(files) == {".tile", ".sched", ".ptx", ".cubin", ".json"}
+    assert set(files) == {".tile", ".plan", ".sched", ".ptx", ".cubin", ".json"}
+    assert files[".plan"].startswith(b"tegula plan 1\nwarps: 2 compute\n")
     assert b"tile<512 x f32" in files[".tile"] and b".target sm_80" in files[".ptx"] and b".loc 1 8 " in files[".ptx"]
     assert b".debug_line" in files[".cubin"] and b"kernels.py" in files[".cubin"]
     record = json.loads(files[".json"])

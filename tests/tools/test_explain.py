@@ -130,6 +130,15 @@ def test_the_page_links_a_line_to_each_stage_and_its_layouts(planted):
     assert len({str(tile["lanes"]) for tile in line["tiles"]}) >= 2
 
 
+def test_the_plan_is_printed_and_its_rows_link_to_their_lines():
+    explanation = explained(exact, "*fp32:16")
+    [kernel] = data_of(as_html([explanation]))
+    line = kernel["sections"][0]["lines"][-1]
+    rows = ["warps: 4 compute", "grid: as launched", f"line {line['number']}: #1 dot 32x32x32 x f32: FMA"]
+    assert "\nplan\n" + "".join(f"  {row}\n" for row in rows) in as_text(explanation, 80, False)
+    assert kernel["stages"]["plan"] == [[rows[0], []], [rows[1], []], [rows[2], [line["id"]]]]
+
+
 def test_users_text_stays_text(tmp_path):
     hostile = "</script><img src=x onerror=alert(1)><!-- \x1b[2J é"
     file = tmp_path / '<b>"é.py'

@@ -31,6 +31,7 @@ def _write_stages(specialization: Specialization, variant: str, folder: Path, na
     record = specialization.record(variant)
     for stage in ("tile", "sched", "ptx"):
         _write(folder, f"{name}.{stage}", record.pop(stage))
+    _write(folder, f"{name}.plan", record.pop("choices"))
     try:
         _write(folder, f"{name}.cubin", specialization.native.cubin(variant))
         record["report"] = specialization.native.report(variant)

@@ -68,7 +68,8 @@ def _sass_rows(program: Program) -> _Rows:
 def _stages(program: Program) -> dict[str, _Rows]:
     ptx = [(text, [line] if line else []) for text, line in program.ptx_lines if not text.lstrip().startswith(".loc")]
     tile, sched = _ir_rows(program.record["tile"], program.tile), _ir_rows(program.record["sched"], program.sched)
-    return {"tile": tile, "sched": sched, "ptx": ptx, "sass": _sass_rows(program)}
+    plan = [(text, [line] if line else []) for text, line in program.choices]
+    return {"tile": tile, "sched": sched, "ptx": ptx, "sass": _sass_rows(program), "plan": plan}
 
 
 def _shown_values(op: Op) -> Iterator[Value]:

@@ -153,6 +153,12 @@ class Program:
         ptxas = find_ptxas()
         self.cubin, self.report = _core.assemble(ptxas, record["ptx"], self.target["name"]) if ptxas else (b"", "")
 
+    @property
+    def choices(self) -> list[tuple[str, Line | None]]:
+        """The lines of the schedule's plan, each with the source line that it is about. An edited schedule has none."""
+        rows = [(row, re.match(r"line (\d+):", row)) for row in self.record["choices"].splitlines()[1:]]
+        return [(row, Line(self.line.file, int(match[1])) if match else None) for row, match in rows]
+
     def is_repeated(self, op: Op) -> bool:
         """Whether a loop of the user's holds it. The loop of a persistent kernel stands at its `def`."""
         return any(each.name in LOOPS and each.line != self.line for each in op.ancestors())

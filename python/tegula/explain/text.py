@@ -40,6 +40,8 @@ def _listing(section: Section, explanation: Explanation, width: int) -> Iterator
 def as_text(explanation: Explanation, width: int, has_colour: bool) -> str:
     rows: list[list[_Piece]] = [[(explanation.title, _BOLD)]]
     rows += [[(f"  {label:15}", _DIM), (text, 0)] for label, text in explanation.figures]
+    if choices := explanation.program.choices:
+        rows += [[], [("plan", _BOLD)], *([(f"  {text}", 0)] for text, _ in choices)]
     for section in explanation.sections:
         rows += [[], *_listing(section, explanation, width)]
     slow = sorted({remark.line for remark in explanation.remarks if remark.advice})

@@ -79,6 +79,7 @@ class CompiledKernel(metaclass=KernelClass):
     """A kernel, compiled for one set of argument types, constants and options, and for one device.
 
     `asm` maps "tile", "sched", "ptx" and "cubin" to the stages. None of them needs a GPU; the cubin needs ptxas.
+    `asm["plan"]` gives the choices of the schedule as text, and `asm["sass"]` the machine code.
     """
 
     # PyTorch sends a kernel between processes as its `__dict__`, so all that is native stays behind `_origin`.

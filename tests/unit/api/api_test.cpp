@@ -218,6 +218,7 @@ TEST_P(Api, IrTextRunsWithinItsPromises) {
                        [](tensor Out, tensor n) { tl::store(Out + tl::arange(0, 4), tl::arange(0, 4) + n); });
   const tegula::Compiled compiled = written.compile({.device = "sim:sm_80"}, Array::of(tl::int32), 16);
   EXPECT_NE(compiled.ptx().find(".target sm_80"), std::string::npos);
+  EXPECT_NE(compiled.plan().find("grid: as launched"), std::string::npos);
 
   const Kernel loaded = Kernel::from_ir(compiled.tile());
   Integers out(4);
