@@ -311,12 +311,17 @@ class Scheduler {
 };
 
 // Runs the GPU's passes on `function` itself.
-void runInPlace(std::span<const Pass> passes, Function& function, const Target& target, const CompileOptions& options) {
+void runInPlace(std::span<const Pass> passes, Function& function, const Target& target, const CompileOptions& options,
+                const PassWatcher& watch = {}) {
   const std::unique_ptr<Function> tile = clone(function);
   numberOrigins(function);
   Schedule schedule = startSchedule(*tile, target, options);
   Job job{function, options, &schedule};
-  runPasses(passes, job);
+  if (watch) watch("", toText(schedule.plan), schedule.launch);
+  for (const Pass& pass : passes) {
+    runPasses({&pass, 1}, job);
+    if (watch) watch(pass.name, toText(schedule.plan), schedule.launch);
+  }
 }
 
 }  // namespace
@@ -374,6 +379,10 @@ void runNamedPasses(std::span<const std::string> names, Function& function, cons
     if (!isImplied && std::ranges::count(names, choice.name) == 0) narrowed.skipped.emplace_back(choice.name);
   }
   if (wanted > 0) runInPlace(std::span(passes).first(wanted), function, target, narrowed);
+}
+
+void watchGpuPasses(Function& function, const Target& target, const CompileOptions& options, const PassWatcher& watch) {
+  runInPlace(kGpuPasses, function, target, options, watch);
 }
 
 std::vector<std::string_view> passNames() {

@@ -1,6 +1,7 @@
 // The way from tile IR to PTX.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -58,6 +59,12 @@ void runPass(std::string_view name, Function& function, const Target& target, co
 // depend on each other, so they run in the pipeline's order, along with the required ones that come before them.
 void runNamedPasses(std::span<const std::string> names, Function& function, const Target& target,
                     const CompileOptions& options);
+
+// Is told the plans at the start, with an empty name, and after each pass.
+using PassWatcher = std::function<void(std::string_view pass, const std::string& plan, const LaunchPlan& launch)>;
+
+// Runs all the GPU's passes on optimized tile IR, once: it takes no fewer stages if shared memory runs out.
+void watchGpuPasses(Function& function, const Target& target, const CompileOptions& options, const PassWatcher& watch);
 
 std::vector<std::string_view> passNames();
 

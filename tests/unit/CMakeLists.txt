@@ -52,7 +52,7 @@ foreach(folder analysis opt schedule compile)
   target_link_libraries(test_${folder} PRIVATE test_helpers)
 endforeach()
 target_link_libraries(test_schedule PRIVATE tegula_compile tegula_lang)
-set_source_files_properties(compile/file_tests.cpp PROPERTIES
+set_source_files_properties(compile/case_files.cpp PROPERTIES
                             COMPILE_DEFINITIONS TEGULA_FILE_TESTS="${PROJECT_SOURCE_DIR}/tests/ir")
 
 # Without NVIDIA's header there is no mock driver, and the tests that need it skip.
