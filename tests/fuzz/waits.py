@@ -138,6 +138,8 @@ class Waits(Dots):
         """Each program fills its mailbox, and then takes its neighbour's as an operand."""
         mail, other, flags = self.mailboxes(), self.neighbour(), self.new_flags(f"{self.programs} * {self.chunks}")
         is_by_chunk, kinds = self.chance(0.3), ("add", "xchg", "max", "or")
+        if is_by_chunk:
+            self.spelling.oddness = 0  # gathered rows might be of a chunk that is not there yet
         if self.chance(0.3):
             self.multiply()
         with self.each_chunk() as scope:
@@ -182,9 +184,8 @@ class Waits(Dots):
         order = self.order("acquire")
         was = self.pick(f"tl.atomic_cas({at}, {free}, {free} + 1, {order})", f"tl.atomic_xchg({at}, 1, {order})")
         self.spin(f"1 - {was}" if at == lock else f"1 - tl.max({was})", "1")
-        own, self.here.scalars = self.here.scalars, [Scalar("0", 0)]  # the turns come in any order, so all mask alike
+        self.spelling.oddness = 0  # the turns come in any order, so each must load just the elements that it stores
         self.tile_of(total, None).store(f"acc + {self.tile_of(total, None).load()}")
-        self.here.scalars = own
         self.here.add(f"tl.atomic_xchg({at}, 0, {self.order('release')})")
 
     def finish_last(self):
