@@ -85,3 +85,25 @@ def test_a_scan_over_many_warps_does_not_spill(rows, columns, dtype, warps, reve
         want[row] = state = state * scale[row] + shift[row]
     check(out, want)
     assert compiled.n_spills == 0
+
+
+@tegula.jit
+def sparse_product(A, B, Listed, Out, trips, pitch):
+    total, rows = tl.zeros((128, 256), tl.float32), tl.arange(0, 64)[:, None]
+    for trip in range(trips):
+        if tl.load(Listed + trip) != 0:
+            row = trip * 64 + rows
+            a = tl.load(A + row * pitch + tl.arange(0, 128), row < trips * 50, 0.0)
+            b = tl.load(B + row * pitch + tl.arange(0, 256), row < trips * 50, 0.0)
+            total = tl.dot(a.T, b, total)
+    tl.store(tile(Out, 128, 256), total)
+
+
+def test_a_producer_keeps_registers_for_the_copies_of_a_while():
+    a, b, out = whole((192, 272), f16), whole((192, 272), f16), blank((128, 256), f32)
+    options = {"num_warps": 8, "num_stages": 2, "skip_passes": ("load-by-tma",)}
+    compiled = sparse_product[(1,)](a, b, np.int32([1, 0, 1]), out, 3, 272, **options)
+    rows = np.r_[:64, 128:150]
+    check(out, wide(a[rows, :128]).T @ wide(b[rows, :256]))
+    assert "setmaxnreg.dec.sync.aligned.u32 88;" in compiled.asm["ptx"]
+    assert compiled.n_spills == 0

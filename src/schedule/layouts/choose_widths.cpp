@@ -39,7 +39,7 @@ int64_t repeatsOf(const Value* value, const Alignment& alignment) {
 
 bool sharesLoopWithMma(const Op& op) {
   const Op* loop = loopAround(op);
-  return loop && std::ranges::count(loop->region().ops(), Opcode::DotWarp, &Op::opcode) != 0;
+  return loop && std::ranges::count(bodyOf(*loop).ops(), Opcode::DotWarp, &Op::opcode) != 0;
 }
 
 void narrowComparisons(const Function& function) {

@@ -24,8 +24,8 @@ int registersForCopies(const Block& producer) {
   for (const Op* op : producer.walk()) {
     if (!isLoop(*op)) continue;
     int64_t addresses = 0;
-    for (const Op* copy : op->region().ops()) {
-      if (copy->is(Opcode::CopyAsync))
+    for (const Op* copy : bodyOf(*op).walk()) {
+      if (copy->is(Opcode::CopyAsync) && loopAround(*copy) == op)
         addresses += copy->operand(arg::pointer)->type.layout->registerCount() / copy->get(attr::width);
     }
     most = std::max(most, addresses);
