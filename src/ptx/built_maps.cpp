@@ -21,9 +21,10 @@ constexpr int kFlagBytes = 4;
 
 constexpr int kNoPlace = -1;
 
-// What a warp knows of one build_map: whether it is yet to be built, which of its rooms is in use, and the number of
-// the warp's place. The last two are constants: the size of a place, and where in it the map's rooms start.
-enum Variable { kIsStale, kTurn, kPlace, kPlaceBytes, kFirstRoom };
+// What a warp knows of one build_map: whether it is yet to be built, the offset of its room in use, the lane's word of
+// its constant fields, and the number of the warp's place. The last two are constants: the size of a place, and where
+// in it the map's rooms start.
+enum Variable { kIsStale, kRoom, kKeptWord, kPlace, kPlaceBytes, kFirstRoom };
 
 // Null for a map that copies out.
 const Value* ringOf(const Op& map) {
@@ -62,16 +63,15 @@ class Pool {
   Reg hasPlace() const { return compare(e_.ptx, "ne", false, place(), word(kNoPlace)); }
 
   // Of the map as it was last built.
-  Reg room() const {
-    Reg offset = multiply(e_.ptx, place(), variables_[kPlaceBytes]);
-    if (roomsOf(map_) > 1) offset = add(e_.ptx, offset, multiply(e_.ptx, turn(), word(kTensorMapBytes)));
-    return e_.ptx.plain(addScaled(e_.ptx, start().plus(variables_[kFirstRoom].offset), offset, false, 1));
-  }
+  Reg room() const { return e_.ptx.plain(addScaled(e_.ptx, start(), roomOffset(), false, 1)); }
 
+  // After the last comes the first, as it does after any offset that is none of this map's.
   void takeNextRoom() const {
     if (roomsOf(map_) == 1) return;
-    const Reg next = turn().plus(1), wraps = compare(e_.ptx, "eq", false, next, word(roomsOf(map_)));
-    e_.ptx.assign(variables_[kTurn], select(e_.ptx, wraps, word(0), next));
+    const Reg first = firstRoom(), next = roomOffset().plus(kTensorMapBytes);
+    const Reg isOwn =
+        compare(e_.ptx, "lt", false, subtract(e_.ptx, next, first), word(roomsOf(map_) * kTensorMapBytes));
+    e_.ptx.assign(variables_[kRoom], select(e_.ptx, isOwn, next, first));
   }
 
   // The search starts at the places of this multiprocessor, where only its other blocks are in the way.
@@ -98,7 +98,10 @@ class Pool {
 
  private:
   Reg place() const { return e_.ptx.rewritten(variables_[kPlace]); }
-  Reg turn() const { return e_.ptx.rewritten(variables_[kTurn]); }
+  Reg firstRoom() const {
+    return multiply(e_.ptx, place(), variables_[kPlaceBytes]).plus(variables_[kFirstRoom].offset);
+  }
+  Reg roomOffset() const { return roomsOf(map_) == 1 ? firstRoom() : e_.ptx.rewritten(variables_[kRoom]); }
   Reg wrapped(Reg number) const { return e_.ptx.pure(Width::B32, "rem.u32 $d, $0, $1;", number, count_); }
 
   Arg flagOf(Reg number) const {
@@ -122,7 +125,7 @@ void layOutPlace(Emitter& e, const std::vector<const Op*>& maps) {
   const Reg place = variable(kNoPlace);
   int bytes = 0;
   for (const Op* map : maps) {
-    e.variables[map->result()] = {e.ptx.fresh(Width::Pred), variable(0), place, {}, word(bytes)};
+    e.variables[map->result()] = {e.ptx.fresh(Width::Pred), variable(0), variable(0), place, {}, word(bytes)};
     bytes += roomsOf(*map) * kTensorMapBytes;
   }
   for (const Op* map : maps) e.variables[map->result()][kPlaceBytes] = word(bytes);
@@ -142,40 +145,76 @@ void leavePlace(Emitter& e, const std::vector<const Op*>& maps) {
   pool.release();
 }
 
-void fillIn(Emitter& e, const Op& map, Reg staging) {
-  const Reg lane = bitAnd(e.ptx, e.threadId(), word(kWarpSize - 1));
-  e.ptx.effect("st.shared.b32 $0, 0;", address(add(e.ptx, staging, shift(e.ptx, lane, 2))));
-  const Arg once = guard(e.elect(true)), at = address(e.ptx.plain(staging));
-  const auto set = [&](const char* field, Reg value) {
-    e.ptx.effect("$0tensormap.replace.tile.$1.shared::cta.b1024.b$2 $3, $4;", once, field, bitsIn(value.width), at,
-                 number(value));
-  };
-  const auto setEach = [&](const char* field, const Regs& values) {
-    for (size_t i = 0; i < values.size(); ++i) {
-      e.ptx.effect("$0tensormap.replace.tile.$1.shared::cta.b1024.b$2 $3, $4, $5;", once, field,
-                   bitsIn(values[i].width), at, i, values[i]);
+// Writes a map into 128 bytes of shared memory. Each field takes a read and a write of its own, one after the other. So
+// the constant ones are set only for the first map, which the lanes then keep, a word each.
+class Draft {
+ public:
+  Draft(Emitter& e, const Op& map, Reg staging) : e_(e), map_(map), staging_(staging) {
+    for (const int64_t extent : map.get(attr::boxExtents)) box_.push_back(word(extent));
+    for (const Value* operand : map.operands())
+      (extents_.size() < box_.size() ? extents_ : strides_).push_back(e.scalar(operand));
+    for (const int distance : {kUnitShift, kUnitShift + kHalfBits}) {
+      box_.push_back(word(1));
+      extents_.push_back(word(1 << kHalfBits));
+      strides_.push_back(constant(Width::B64, int64_t(1) << distance));
     }
-  };
-  Regs box, extents, strides;
-  for (const int64_t extent : map.get(attr::boxExtents)) box.push_back(word(extent));
-  for (const Value* operand : map.operands())
-    (extents.size() < box.size() ? extents : strides).push_back(e.scalar(operand));
-  for (const int distance : {kUnitShift, kUnitShift + kHalfBits}) {
-    box.push_back(word(1));
-    extents.push_back(word(1 << kHalfBits));
-    strides.push_back(constant(Width::B64, int64_t(1) << distance));
   }
-  set("global_address", generic(e, Pool(e, map).start()));
-  set("rank", word(std::ssize(box) - 1));
-  setEach("box_dim", box);
-  setEach("global_dim", extents);
-  setEach("global_stride", strides);
-  setEach("element_stride", Regs(box.size(), word(1)));
-  set("elemtype", word(elementOf(map).ptxNumber));
-  set("interleave_layout", word(0));
-  set("swizzle_mode", word(tg_swizzle_code(int(map.get(attr::swizzle)))));
-  set("fill_mode", word(map.get(attr::fillsWithNan)));
-}
+
+  void fillIn() const {
+    Writer& ptx = e_.ptx;
+    const Reg kept = e_.variables.at(map_.result())[kKeptWord], isKept = ptx.fresh(Width::Pred);
+    const Arg own = address(add(ptx, staging_, shift(ptx, bitAnd(ptx, e_.threadId(), word(kWarpSize - 1)), 2)));
+    const Reg known = ptx.rewritten(kept);
+    ptx.effect("st.shared.b32 $0, $1;", own, known);
+    ptx.effect("vote.sync.any.pred $0, $1, -1;", output(isKept), compare(ptx, "ne", false, known, word(0)));
+    {
+      const Conditional ifFirst(ptx, negate(ptx, isKept));
+      setConstants(e_.elect(true));
+      ptx.effect("bar.warp.sync -1;");
+      const Reg loaded = ptx.fresh(Width::B32);
+      ptx.effect("ld.shared.b32 $0, $1;", output(loaded), own);
+      ptx.assign(kept, loaded);
+    }
+    setShape(e_.elect(true), false);
+    ptx.effect("bar.warp.sync -1;");
+  }
+
+ private:
+  void setConstants(Reg once) const {
+    const auto set = [&](const char* field, Reg value) {
+      e_.ptx.effect("$0tensormap.replace.tile.$1.shared::cta.b1024.b$2 $3, $4;", guard(once), field,
+                    bitsIn(value.width), address(e_.ptx.plain(staging_)), number(value));
+    };
+    set("global_address", generic(e_, Pool(e_, map_).start()));
+    set("rank", word(std::ssize(box_) - 1));
+    setEach(once, "box_dim", box_, true);
+    setShape(once, true);
+    setEach(once, "element_stride", Regs(box_.size(), word(1)), true);
+    set("elemtype", word(elementOf(map_).ptxNumber));
+    set("interleave_layout", word(0));
+    set("swizzle_mode", word(tg_swizzle_code(int(map_.get(attr::swizzle)))));
+    set("fill_mode", word(map_.get(attr::fillsWithNan)));
+  }
+
+  void setShape(Reg once, bool constants) const {
+    setEach(once, "global_dim", extents_, constants);
+    setEach(once, "global_stride", strides_, constants);
+  }
+
+  // Those of the values that are constants, or else the others.
+  void setEach(Reg once, const char* field, const Regs& values, bool constants) const {
+    for (size_t i = 0; i < values.size(); ++i) {
+      if (values[i].isConstant() != constants) continue;
+      e_.ptx.effect("$0tensormap.replace.tile.$1.shared::cta.b1024.b$2 $3, $4, $5;", guard(once), field,
+                    bitsIn(values[i].width), address(e_.ptx.plain(staging_)), i, values[i]);
+    }
+  }
+
+  Emitter& e_;
+  const Op& map_;
+  const Reg staging_;
+  Regs box_, extents_, strides_;
+};
 
 }  // namespace
 
@@ -194,32 +233,66 @@ void emitBuildMap(Emitter& e, const Op& op) {
   if (op.result()->isUsed()) e.ptx.assign(e.variables.at(op.result())[kIsStale], truth(true));
 }
 
-Reg buildMapOnce(Emitter& e, const Op& copy, Reg staging, Reg mayBuild) {
-  const Op& map = *builtMapOf(copy);
-  const Pool pool(e, map);
-  const Reg isStale = e.variables.at(map.result())[kIsStale];
-  {
-    const Conditional ifStale(e.ptx, bitAnd(e.ptx, e.ptx.rewritten(isStale), mayBuild));
-    {
-      const Conditional ifFirst(e.ptx, negate(e.ptx, pool.hasPlace()));
-      pool.claim();
-    }
-    pool.takeNextRoom();
-    fillIn(e, map, staging);
-    const Reg room = pool.room();
-    e.ptx.effect("bar.warp.sync -1;");
-    e.ptx.effect("tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned $0, $1, $2;",
-                 address(room), address(e.ptx.plain(staging)), kTensorMapBytes);
-    e.ptx.effect("fence.proxy.tensormap::generic.acquire.gpu $0, $1;", address(generic(e, room)), kTensorMapBytes);
-    // ptxas does not wait for TMA to have dropped the old map, unless a wait for copies makes it.
-    e.ptx.effect("cp.async.bulk.commit_group;");
-    e.ptx.effect("cp.async.bulk.wait_group.read 0;");
-    e.ptx.effect("fence.proxy.async.shared::cta;");
-    e.ptx.effect("bar.warp.sync -1;");
-    e.ptx.assign(isStale, truth(false));
+// Maps that are described in one block go stale together. From one acquire to the next, all their slots are at hand.
+std::vector<const Op*> mapsDueAt(const Op& copy) {
+  const Op* own = builtMapOf(copy);
+  if (own->block() == copy.block()) return {own};
+  const auto isWithinFill = [](const Op* op) { return op && !op->is(Opcode::RingAcquire); };
+  const auto mapBeside = [&](const Op& op) {
+    const Op* map = op.is(Opcode::CopyIn) ? builtMapOf(op) : nullptr;
+    return map && map->block() == own->block() ? map : nullptr;
+  };
+  for (const Op* op = copy.previous(); isWithinFill(op); op = op->previous()) {
+    if (mapBeside(*op)) return {};
   }
-  return generic(e, pool.room());
+  std::vector<const Op*> maps;
+  for (const Op* op = &copy; isWithinFill(op); op = op->next()) {
+    if (const Op* map = mapBeside(*op); map && std::ranges::count(maps, map) == 0) maps.push_back(map);
+  }
+  return maps;
 }
+
+Reg isStale(Emitter& e, const Op& map) { return e.ptx.rewritten(e.variables.at(map.result())[kIsStale]); }
+
+void publishMaps(Emitter& e, const std::vector<const Op*>& maps, Reg staging) {
+  {
+    const Pool pool(e, *maps[0]);
+    const Conditional ifFirst(e.ptx, negate(e.ptx, pool.hasPlace()));
+    pool.claim();
+  }
+  for (const Op* map : maps) {
+    const Pool pool(e, *map);
+    pool.takeNextRoom();
+    Draft(e, *map, staging).fillIn();
+    e.ptx.effect("tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned $0, $1, $2;",
+                 address(pool.room()), address(e.ptx.plain(staging)), kTensorMapBytes);
+    e.ptx.effect("bar.warp.sync -1;");
+  }
+}
+
+void acquireMaps(Emitter& e, const std::vector<const Op*>& maps) {
+  for (const Op* map : maps) {
+    e.ptx.effect("fence.proxy.tensormap::generic.acquire.gpu $0, $1;", address(builtMapAddress(e, *map)),
+                 kTensorMapBytes);
+    e.ptx.assign(e.variables.at(map->result())[kIsStale], truth(false));
+  }
+  // ptxas does not wait for TMA to have dropped the old map, unless a wait for copies makes it.
+  e.ptx.effect("cp.async.bulk.commit_group;");
+  e.ptx.effect("cp.async.bulk.wait_group.read 0;");
+}
+
+void buildMapsOnce(Emitter& e, const std::vector<const Op*>& maps, Reg staging, Reg mayBuild) {
+  if (maps.empty()) return;
+  Reg isAnyStale = truth(false);
+  for (const Op* map : maps) isAnyStale = bitOr(e.ptx, isAnyStale, isStale(e, *map));
+  const Conditional ifStale(e.ptx, bitAnd(e.ptx, isAnyStale, mayBuild));
+  publishMaps(e, maps, staging);
+  acquireMaps(e, maps);
+  e.ptx.effect("fence.proxy.async.shared::cta;");
+  e.ptx.effect("bar.warp.sync -1;");
+}
+
+Reg builtMapAddress(Emitter& e, const Op& map) { return generic(e, Pool(e, map).room()); }
 
 Regs pointerCoordinates(Emitter& e, const Op& copy) {
   const Reg pool = generic(e, Pool(e, *builtMapOf(copy)).start());

@@ -159,6 +159,7 @@ void emitIf(Emitter& e, const Op& op) {
 }
 
 void emitFor(Emitter& e, const Op& op) {
+  publishMapsBefore(e, op);
   const Reg start = e.scalar(op.operand(arg::start)), stop = e.scalar(op.operand(arg::stop)),
             step = e.scalar(op.operand(arg::step));
   const bool isDown = op.get(attr::down) != 0;
@@ -186,6 +187,7 @@ void emitFor(Emitter& e, const Op& op) {
   const Reg hasNext = isBefore(index, last);
   e.ptx.assign(counter, add(e.ptx, index, step));
   branch(e, stepsByOne ? isBefore(e.ptx.rewritten(counter), stop) : hasNext, top);
+  acquireMapsAfter(e, op);
   drain(e, op, isEmpty);
   e.ptx.closeScope();
   e.ptx.effect("$0:", end);

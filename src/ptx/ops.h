@@ -49,4 +49,8 @@ Reg convertNumber(Emitter& emitter, Reg number, DType from, DType to);
 
 inline bool hasCopies(const Op& ring) { return ring.get(attr::bytes) > 0 || ring.has(attr::copied); }
 
+// Build the maps of the stores that follow a loop: one before the loop, and one while its last dots still run.
+void publishMapsBefore(Emitter& e, const Op& loop);
+void acquireMapsAfter(Emitter& e, const Op& loop);
+
 }  // namespace tegula::ptx

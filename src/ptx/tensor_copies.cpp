@@ -2,6 +2,7 @@
 #include <functional>
 #include <optional>
 
+#include "analysis/flow.h"
 #include "ir/windows.h"
 #include "layout/hardware.h"
 #include "ptx/built_maps.h"
@@ -100,6 +101,38 @@ void copyInByThreads(Emitter& e, const Op& op, const Bases& offsets, Reg barrier
                elementCount(kept) * slot.elementBytes());
 }
 
+// The warp's two buffers.
+Reg stagingOf(Emitter& e, const Op& copyOut) {
+  return add(e.ptx, e.scalar(copyOut.operand(arg::buffer)), multiply(e.ptx, e.warpId(), word(2 * kWarpBoxBytes)));
+}
+
+// The loop before a copy out, if the copy's map can be built across it. The map must be described by then, and the
+// buffers free, which those that last throughout the roles are.
+const Op* loopThatHidesMapOf(const Op& op) {
+  const Op* map = op.is(Opcode::CopyOut) ? builtMapOf(op) : nullptr;
+  if (!map || op.has(attr::box) || map->result()->users().size() != 1) return nullptr;
+  const Op *buffer = op.operand(arg::buffer)->definedBy(Opcode::Alloc), *outermost = &op, *loop = op.previous();
+  while (outermost->parent()) outermost = outermost->parent();
+  if (!buffer || buffer->parent() || !outermost->is(Opcode::Roles)) return nullptr;
+  while (loop && loop != map && !isLoop(*loop)) loop = loop->previous();
+  if (!loop || !loop->is(Opcode::For)) return nullptr;
+  return std::ranges::count(loop->region().walk(), Opcode::CopyOut, &Op::opcode) == 0 ? loop : nullptr;
+}
+
+std::vector<const Op*> copiesHiddenBy(const Op& loop) {
+  std::vector<const Op*> copies;
+  for (const Op* op = loop.next(); op && !isLoop(*op); op = op->next()) {
+    if (loopThatHidesMapOf(*op) == &loop) copies.push_back(op);
+  }
+  return copies;
+}
+
+void acquireMapOnce(Emitter& e, const Op& map) {
+  const Conditional ifStale(e.ptx, isStale(e, map));
+  acquireMaps(e, {&map});
+  e.ptx.effect("bar.warp.sync -1;");
+}
+
 // Each warp sends its own elements, a box at a time, through two buffers of its own. So no warp waits for another.
 class BoxSender {
  public:
@@ -112,7 +145,7 @@ class BoxSender {
         inBox_(indexMaskOf(box_, type_.shape)),
         within_(bitsOf(maskOf(layout_.regs) & inBox_)),
         starts_(groupStarts(layout_, within_)),
-        staging_(add(e.ptx, e.scalar(copy.operand(arg::buffer)), multiply(e.ptx, e.warpId(), word(2 * kWarpBoxBytes)))),
+        staging_(stagingOf(e, copy)),
         isOwner_(compare(e.ptx, "eq", false, bitAnd(e.ptx, e.warpId(), word(copyMask(layout_) / kWarpSize)), word(0))) {
     const int axis = int(copy.get(attr::axes)[0]);
     staged_ = elementCount(box_) == box_[axis] ? rowMajor(box_) : swizzled(box_, axis, type_.elementBytes());
@@ -120,19 +153,23 @@ class BoxSender {
 
   void sendByTma() const {
     const bool reduces = copy_.has(attr::kind);
-    std::optional<Reg> built;
+    const Op* built = builtMapOf(copy_);
+    std::optional<Reg> map;
     for (int64_t part = 0; part < std::ssize(starts_); ++part) {
       if (!sends(part)) continue;
       // An earlier store may have gone to the same place, so that must have landed, not just been read.
       if (part != 1) e_.ptx.effect(part == 0 ? "cp.async.bulk.wait_group 0;" : "cp.async.bulk.wait_group.read 1;");
       if (part != 1) e_.ptx.effect("bar.warp.sync -1;");
-      if (part == 0 && builtMapOf(copy_)) built = buildMapOnce(e_, copy_, staging_, truth(true));
+      if (part == 0 && built) {
+        loopThatHidesMapOf(copy_) ? acquireMapOnce(e_, *built) : buildMapsOnce(e_, {built}, staging_, truth(true));
+        map = builtMapAddress(e_, *built);
+      }
       const Reg buffer = stage(part);
       e_.ptx.effect("fence.proxy.async.shared::cta;");
       const Regs coordinates = coordinatesOf(e_, copy_, type_.shape, starts_[part], layout_.warps);
       e_.ptx.effect("$0cp$1.async.bulk.tensor.$2d.global.shared::cta$3.bulk_group [$4, $5], $6;",
                     guard(bitAnd(e_.ptx, e_.elect(true), isOwner_)), reduces ? ".reduce" : "", coordinates.size(),
-                    reduces ? "." + copy_.get(attr::kind) : "", built ? *built : mapAddress(e_, copy_.get(attr::map)),
+                    reduces ? "." + copy_.get(attr::kind) : "", map ? *map : mapAddress(e_, copy_.get(attr::map)),
                     coordinates, address(buffer));
       e_.ptx.effect("cp.async.bulk.commit_group;");
     }
@@ -197,14 +234,19 @@ void emitCopyIn(Emitter& e, const Op& op) {
   const Type& slot = op.operand(arg::buffer)->type;
   const Bases offsets = byteOffsets(*slot.layout, slot.elementBytes());
   const Reg barrier = fullBarrier(e, op.operand(arg::ring));
+  // The slot is the producer's by now, so maps can pass through it, unless other warps are moving elements there.
+  const Op* built = builtMapOf(op);
+  const Reg staging = e.scalar(op.operand(arg::buffer));
+  if (built && e.threads == kWarpSize) {
+    buildMapsOnce(e, mapsDueAt(op), staging, truth(true));
+  } else if (built) {
+    buildMapsOnce(e, {built}, staging, bitAnd(e.ptx, isFirstWarp(e), isValid(e, op)));
+  }
   if (!op.regions().empty()) {
     const Conditional ifInvalid(e.ptx, negate(e.ptx, isValid(e, op)));
     copyInByThreads(e, op, offsets, barrier);
   }
-  // The slot is the producer's by now, so a map can pass through it.
-  std::optional<Reg> built;
-  if (builtMapOf(op))
-    built = buildMapOnce(e, op, e.scalar(op.operand(arg::buffer)), bitAnd(e.ptx, isFirstWarp(e), isValid(e, op)));
+  const std::optional<Reg> map = built ? std::optional(builtMapAddress(e, *built)) : std::nullopt;
   const Reg isElected = bitAnd(e.ptx, bitAnd(e.ptx, e.elect(), isFirstWarp(e)), isValid(e, op));
   const bool multicasts = op.has(attr::multicast);
   const std::string pattern = format(
@@ -215,7 +257,7 @@ void emitCopyIn(Emitter& e, const Op& op) {
     const Reg issues = multicasts ? bitAnd(e.ptx, isElected, isBlockOfPair(e, i++ % 2)) : isElected;
     e.ptx.effect(pattern, guard(issues), coordinates.size(),
                  address(e.scalar(op.operand(arg::buffer)).plus(xorOf(offsets, index))),
-                 built ? *built : mapAddress(e, op.get(attr::map)), coordinates, address(barrier));
+                 map ? *map : mapAddress(e, op.get(attr::map)), coordinates, address(barrier));
   }
 }
 
@@ -230,6 +272,19 @@ void emitPrefetchTile(Emitter& e, const Op& op) {
     const Regs found = e.call(op.region(), arguments);
     e.ptx.effect("$0prefetch.global.L2 $1;", guard(bitAnd(e.ptx, exists, found[1])), address(found[0]));
   });
+}
+
+void publishMapsBefore(Emitter& e, const Op& loop) {
+  for (const Op* copy : copiesHiddenBy(loop)) {
+    const Conditional ifStale(e.ptx, isStale(e, *builtMapOf(*copy)));
+    e.ptx.effect("cp.async.bulk.wait_group 0;");
+    e.ptx.effect("bar.warp.sync -1;");
+    publishMaps(e, {builtMapOf(*copy)}, stagingOf(e, *copy));
+  }
+}
+
+void acquireMapsAfter(Emitter& e, const Op& loop) {
+  for (const Op* copy : copiesHiddenBy(loop)) acquireMapOnce(e, *builtMapOf(*copy));
 }
 
 void emitCopyOut(Emitter& e, const Op& op) {

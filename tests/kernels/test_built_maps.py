@@ -1,5 +1,7 @@
 """Accesses whose base, strides and extents come from a table. On sm_90, the kernel builds their tensor maps."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -91,6 +93,19 @@ def test_the_benchmark_s_table_of_addresses(tile, num_warps, num_stages, device,
     compiled = kernel[(3,)](addresses, i32(sizes), strides, 6, *tile, num_warps=num_warps, num_stages=num_stages)
     check(out.cpu().numpy() if device == "cuda" else out, want)
     assert not builds or (built_copies(compiled) == 3 and compiled.last_variant == "fast")
+
+
+@pytest.mark.devices("sim")
+@pytest.mark.hopper
+def test_building_is_kept_out_of_the_way_of_the_dots():
+    """The store's map travels during the loop of dots, and the producer waits only once for both of its maps."""
+    ptx = grouped.warmup(tl.float16, tl.float16, tl.int64, 3, 128, 128, 64, grid=(1,)).asm["ptx"]
+    steps = re.findall(
+        r"cp_fenceproxy|tensormap::generic.acquire|wgmma.commit_group|wgmma.wait_group.sync.aligned 0", ptx
+    )
+    publish, dot, acquire, drain = steps[:4]
+    assert (publish, dot, acquire) == ("cp_fenceproxy", "wgmma.commit_group", "tensormap::generic.acquire")
+    assert drain.endswith(" 0") and steps[-4:] == [publish, publish, acquire, acquire]
 
 
 def many_small_groups(count):
