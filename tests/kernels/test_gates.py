@@ -12,6 +12,7 @@ from .tiles import read, write
 
 SIDE = 64
 TILE = SIDE * SIDE
+WITH_PRODUCER = {"skip_passes": ("pipeline-loops",)}  # which pointers from a table get only for want of that
 
 
 @pytest.fixture(autouse=True)
@@ -67,7 +68,7 @@ def test_an_output_may_be_a_later_operand(jobs, form):
     for a, b, c, trips in JOBS[jobs]:
         want[c] = small((wide(want[a : a + trips]) @ wide(want[b : b + trips])).sum(0))
     table = i64(JOBS[jobs]) * [2 * TILE, 2 * TILE, 2 * TILE, 1]
-    listed_products[(1,)](arena, table, len(table), form)
+    listed_products[(1,)](arena, table, len(table), form, **WITH_PRODUCER)
     check(arena, want)
 
 

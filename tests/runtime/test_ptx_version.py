@@ -55,7 +55,7 @@ def test_dots(name, operands, result, tmp_path):
 def test_the_benchmarks_need_only_the_oldest_driver(row):
     kernel, arguments, ((*tile, num_warps, num_stages), *_) = ROWS[row]
     compiled = compiled_for("sm_90", kernel, *arguments, *tile, num_warps=num_warps, num_stages=num_stages)
-    if row.startswith("grouped"):  # before 8.6, assemblers read the strides of a map that is built in other units
+    if row == "grouped-descriptors":  # before 8.6, assemblers read the strides of a built map in other units
         assert compiled.asm["ptx"].startswith(".version 8.6\n")
         options = {"num_warps": num_warps, "num_stages": num_stages, "skip_passes": ("build-maps",)}
         compiled = compiled_for("sm_90", kernel, *arguments, *tile, **options)

@@ -10,8 +10,9 @@ import tegula
 import tegula.language as tl
 from tegula.errors import ExecutionError
 
+from .. import benchmarks
 from ..kernels.arrays import f16, whole
-from ..kernels.test_gates import JOBS, SIDE, TILE, chain, listed_products
+from ..kernels.test_gates import JOBS, SIDE, TILE, WITH_PRODUCER, chain, listed_products
 
 
 @tegula.jit
@@ -137,7 +138,7 @@ def run_edited(monkeypatch, tmp_path):
     def launch(jobs, form):
         table = np.int64(JOBS[jobs]) * [2 * TILE, 2 * TILE, 2 * TILE, 1]
         with tegula.device("sim"):
-            tegula.jit(listed_products.fn)[(1,)](whole((12, SIDE, SIDE), f16), table, len(table), form)
+            tegula.jit(listed_products.fn)[(1,)](whole((12, SIDE, SIDE), f16), table, len(table), form, **WITH_PRODUCER)
 
     def run(jobs, form, stage, old, new):
         launch(jobs, form)
@@ -161,6 +162,48 @@ def test_the_roles_meet_only_where_bytes_do(run_edited, jobs, form):
 def test_the_simulator_finds_a_missing_gate(run_edited, form):
     with pytest.raises(ExecutionError, match=r"race on|missing proxy fence"):
         run_edited("much later", form, "sched", r"\n *gate .*", "")
+
+
+@pytest.mark.parametrize("by_descriptors", [False, True])
+@pytest.mark.parametrize("overlaps", [False, True])
+def test_no_gate_is_taken_for_outputs_between_the_inputs_and_tables(monkeypatch, tmp_path, by_descriptors, overlaps):
+    for name in ("TEGULA_DUMP_DIR", "TEGULA_OVERRIDE_DIR"):
+        monkeypatch.setenv(name, str(tmp_path))
+    sizes, arena = np.int32([(64, 64, 64), (0, 64, 64), (128, 64, 64), (64, 64, 64)]), np.zeros((15, 2 * TILE), f16)
+    places = np.array([(0, 3, 2), (14, 14, 14), (4, 7, 6), (6 if overlaps else 8, 11, 10)])
+    tables = []
+    for place, table in [(1, arena.ctypes.data + places * 4 * TILE), (5, sizes), (9, np.full((4, 3), 64, np.int32))]:
+        tables.append(arena[place].view(table.dtype)[: table.size])
+        tables[-1][:] = table.ravel()
+    kernels = benchmarks.load("other_kernels")
+    kernel = kernels.grouped_descriptor_matmul if by_descriptors else kernels.grouped_matmul
+
+    def launch():
+        with tegula.device("sim"):
+            tegula.jit(kernel.fn)[(1,)](*tables[: 2 + by_descriptors], 4, 64, 64, 64, **WITH_PRODUCER)
+
+    launch()
+    [path] = tmp_path.glob("*.ptx")
+    path.write_text(re.sub(r"barrier\.sync 5, \d+;", "trap;", path.read_text()))
+    with pytest.raises(ExecutionError, match="trap") if overlaps else contextlib.nullcontext():
+        launch()
+
+
+def test_the_entries_of_a_row_share_a_gate():
+    with tegula.device("sim"):
+        sched = listed_products.warmup(tl.float16, tl.int64, 3, "descriptors", grid=(1,)).asm["sched"]
+    # In each role: for the row, for A and for B, and for the store.
+    assert len(re.findall(r"\n *gate ", sched)) == 2 * 4
+
+
+def test_wide_loads_from_a_table_get_no_producer_that_would_need_gates_and_maps():
+    with tegula.device("sim"):
+        own, produced = (
+            listed_products.warmup(tl.float16, tl.int64, 3, "pointers", grid=(1,), **options).asm["ptx"]
+            for options in ({}, WITH_PRODUCER)
+        )
+    assert "cp.async.cg" in own and "mbarrier" not in own
+    assert "tensormap.replace" in produced
 
 
 def test_a_failed_guard_costs_a_gate_and_not_the_producer():

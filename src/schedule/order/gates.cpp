@@ -55,6 +55,51 @@ void lineUp(const Block& block) {
   }
 }
 
+// The bytes of scalars that lie side by side, as distances from a pointer.
+struct Piece {
+  Op* op = nullptr;  // their gate or mark
+  const Value* base = nullptr;
+  int64_t start = 0, stop = 0;
+};
+
+Piece pieceOf(Op& op) {
+  const Op* address = op.operand(arg::start)->definedBy(Opcode::Bitcast);
+  const Op* end = op.operand(arg::stop)->definedBy(Opcode::Add);
+  if (!address || !end || end->operand(0) != address->result() || !address->operand(0)->type.isPointer) return {};
+  const Value* base = address->operand(0);
+  const int64_t size = byteSize(base->type.dtype);
+  if (constantInteger(end->operand(1)) != size) return {};
+  int64_t start = 0;
+  for (const Op* step = nullptr; (step = base->definedBy(Opcode::AddPtr)); base = step->operand(0)) {
+    const std::optional<int64_t> distance = constantInteger(step->operand(1));
+    if (!distance || *distance != int32_t(*distance)) break;
+    start += *distance * size;
+  }
+  return {&op, base, start, start + size};
+}
+
+// The entries of a table's row need only one gate and one mark. Each moves down to the next of its kind, but passes no
+// gate, unless it is one of the same row.
+void joinNeighbours(const Block& block) {
+  Piece last;
+  for (Op* op : block.ops()) {
+    if (!op->is(Opcode::Gate) && !op->is(Opcode::Mark)) {
+      if (last.op && (last.op->is(Opcode::Gate) || !op->regions().empty() || !isRemovable(*op))) last = {};
+      continue;
+    }
+    Piece piece = pieceOf(*op);
+    const bool isAlike = piece.op && last.op && last.base == piece.base && last.op->opcode == op->opcode &&
+                         last.op->has(attr::written) == op->has(attr::written);
+    if (isAlike && (last.stop == piece.start || piece.stop == last.start)) {
+      const arg::Name end = last.stop == piece.start ? arg::start : arg::stop;
+      op->setOperand(end, last.op->operand(end));
+      piece = {op, piece.base, std::min(last.start, piece.start), std::max(last.stop, piece.stop)};
+      last.op->erase();
+    }
+    last = piece;
+  }
+}
+
 }  // namespace
 
 bool canRun(const Op& op, Producer producer) {
@@ -103,7 +148,10 @@ void Gates::place(const std::vector<Crossing>& crossings) {
     add(Opcode::Gate, *later, earlier->hasAny(Writes));
     blocks.insert(placeOf(*later).holder->block());
   }
-  for (const Block* block : blocks) lineUp(*block);
+  for (const Block* block : blocks) {
+    lineUp(*block);
+    joinNeighbours(*block);
+  }
 }
 
 ByteRange Gates::rangeOf(Op& access) {

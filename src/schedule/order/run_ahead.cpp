@@ -40,6 +40,11 @@ std::optional<Obstacle> RunAhead::obstacle(const Op& load, Producer producer) co
   return Obstacle{"it must stay in order with a store, an atomic or a barrier", kOrderAdvice};
 }
 
+bool RunAhead::needsGates(const Op& load) const {
+  const std::optional<Protection> protection = protectionOf(load);
+  return protection && !protection->gated.empty();
+}
+
 bool RunAhead::mayDrain(const Op& store, const std::vector<Op*>& others) const {
   const auto awaitsIt = [&](const Op* op) {
     return releases(*op) && mayPrecede(store, *op) && !needsNoRelease(store, *op);

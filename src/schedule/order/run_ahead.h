@@ -20,6 +20,9 @@ class RunAhead {
   // Why a producer cannot run this load, if it cannot.
   std::optional<Obstacle> obstacle(const Op& load, Producer producer) const;
 
+  // Whether a producer would run this load only between gates.
+  bool needsGates(const Op& load) const;
+
   // Whether a store may still be on its way while the program goes on. `others` are those that will be too, which
   // insert-barriers keeps in order with it.
   bool mayDrain(const Op& store, const std::vector<Op*>& others) const;

@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <functional>
 #include <unordered_set>
+#include <utility>
 
 #include "layout/hardware.h"
 #include "schedule/common/global_access.h"
@@ -67,7 +68,11 @@ class RolePlanner {
 
   void run() {
     if (schedule_.considers("specialize-warps")) {
-      const std::vector<Op*> loads = wantedLoads();
+      std::vector<Op*> loads = wantedLoads();
+      if (isFasterWithoutProducer(loads)) {
+        for (const Op* load : std::exchange(loads, {}))
+          schedule_.note(*load, "no TMA: with gates and a map to build, a producer would be slower than cp.async");
+      }
       if (schedule_.considers("load-by-tma")) chooseTmaLoads(loads);
       if (schedule_.considers("load-by-producer")) chooseCopies(loads);
     }
@@ -96,6 +101,18 @@ class RolePlanner {
     if (loop.dots.empty() || schedule_.stagesOf(*loop.op) < 2) return false;
     const std::optional<int64_t> trips = mostTrips(*loop.op, ranges_);
     return !trips || *trips > kFewTrips || *trips * loop.multiplyAdds() >= kLeastWork;
+  }
+
+  // Between two tiles, the tensor cores wait while both roles work out the gates' ranges and build their maps. That
+  // costs more than TMA gains over the widest cp.async in the warps that compute.
+  bool isFasterWithoutProducer(std::vector<Op*> loads) const {
+    if (!schedule_.allows("pipeline-loops") || std::ranges::any_of(loads, isDescriptors)) return false;
+    std::erase_if(loads, [&](const Op* load) { return !pays(load); });
+    const auto isWidest = [&](const Op* load) {
+      return copyBytes(*load) >= kWidestBytes && loops_.around(*load).isSteady();
+    };
+    const auto isCostly = [&](const Op* load) { return ahead_.needsGates(*load) && finder_.buildsMap(*load); };
+    return std::ranges::all_of(loads, isWidest) && std::ranges::any_of(loads, isCostly);
   }
 
   void produce(Op& load, Transport transport) {
@@ -136,11 +153,16 @@ class RolePlanner {
     for (Op* load : loads) produce(*load, Transport::ProducerCopy);
   }
 
-  bool canCopy(const Op& load) const {
+  // Of each cp.async, or 0 where that cannot fill in what is masked off.
+  int copyBytes(const Op& load) const {
     const Value* other = load.optionalOperand(arg::fill);
-    const int width = GlobalAccess(load, alignment_).width();
-    return (!other || constantBits(other) == 0) && width * load.type().elementBytes() >= kNarrowestCopyBytes &&
-           load.type().size() / width <= kMostCopiesOfThread * kWarpsPerGroup * kWarpSize;
+    return !other || constantBits(other) == 0 ? GlobalAccess(load, alignment_).width() * load.type().elementBytes() : 0;
+  }
+
+  bool canCopy(const Op& load) const {
+    const int bytes = copyBytes(load);
+    return bytes >= kNarrowestCopyBytes &&
+           load.type().size() * load.type().elementBytes() / bytes <= kMostCopiesOfThread * kWarpsPerGroup * kWarpSize;
   }
 
   void chooseTmaStores() {
