@@ -216,9 +216,7 @@ struct Attempt {
   std::unique_ptr<Schedule> schedule;
 
   int sharedBytes() const { return schedule->launch.sharedBytes; }
-  bool sharesInvariants() const {
-    return std::ranges::any_of(schedule->plan.dots, &DotPlan::isCrowded);
-  }
+  bool sharesInvariants() const { return std::ranges::any_of(schedule->plan.dots, &DotPlan::isCrowded); }
 };
 
 // Finds the best schedule of one variant.

@@ -7,10 +7,10 @@
 
 namespace tegula {
 
-inline constexpr int kMostResidentBlocks = 32;     // on any GPU
-inline constexpr int kReservedSharedBytes = 1024;  // that the driver keeps of each block's share
-inline constexpr int kRegisterStep = 8;            // in which a thread is granted registers
-inline constexpr int kFewestRegisters = 24;        // that a thread keeps when it trades
+inline constexpr int kMostResidentBlocks = 32;            // on any GPU
+inline constexpr int kReservedSharedBytes = 1024;         // that the driver keeps of each block's share
+inline constexpr int kRegisterStep = 8;                   // in which a thread is granted registers
+inline constexpr int kFewestRegisters = 24;               // that a thread keeps when it trades
 inline constexpr int kMostRegistersBesideProducer = 240;  // for each thread of two warpgroups
 
 // The most shared memory that each of so many blocks can have.
