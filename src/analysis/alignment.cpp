@@ -7,11 +7,11 @@
 #include "analysis/pattern_axes.h"
 #include "analysis/range.h"
 #include "support/bits.h"
+#include "target/target.h"
 
 namespace tegula {
 namespace {
 
-constexpr int kMaxAccessBytes = 16;
 constexpr int kMaxDivisorBits = 30;
 constexpr uint32_t kAllBits = ~0u;
 
@@ -310,7 +310,7 @@ AxisFacts Alignment::along(const Value* value, int axis) const {
 
 int Alignment::accessWidth(const Value* pointers, const Value* mask, int axis) const {
   const AxisFacts facts = along(pointers, axis);
-  const int64_t aligned = std::min<int64_t>(facts.multipleOf, kMaxAccessBytes) / unitOf(pointers->type);
+  const int64_t aligned = std::min<int64_t>(facts.multipleOf, kWidestBytes) / unitOf(pointers->type);
   const int64_t width = std::min(facts.contiguous, aligned);
   return int(mask ? std::min(width, along(mask, axis).constant) : width);
 }

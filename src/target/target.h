@@ -22,6 +22,7 @@ inline constexpr int kLineBytes = 128;
 inline constexpr int kMmaDepthBytes = 32;  // along K, of one instruction of the tensor cores
 inline constexpr int kMmaColumns = 8;
 inline constexpr int kWarpgroupMmaRows = 64;
+inline constexpr int kMostWarpgroupMmaColumns = 256;
 
 inline constexpr int kTensorMapBytes = 128;
 inline constexpr int kBoxAlignment = 128;  // of TMA, in shared memory

@@ -39,7 +39,9 @@ def test_any_number_of_programs_and_steps(size, b_by_column, multiprocessors, mo
 @pytest.mark.parametrize("b_by_column", [True, False])
 def test_two_warpgroups_and_several_boxes(kernel, b_by_column, monkeypatch):
     monkeypatch.setenv("TEGULA_SIM_MULTIPROCESSORS", "2")
-    assert shares(multiply((264, 264, 328), (128, 256, 64), b_by_column, kernel, num_warps=8)) == 2
+    compiled = multiply((264, 264, 328), (128, 256, 64), b_by_column, kernel, num_warps=8)
+    assert shares(compiled) == 2
+    assert "cluster: 2 blocks" in compiled.asm["plan"] and compiled.asm["plan"].count("multicast:") == 2
 
 
 @pytest.mark.parametrize(

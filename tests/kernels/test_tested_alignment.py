@@ -44,6 +44,7 @@ def test_both_ways_give_the_same_bits(rows, device):
     aligned, compiled = multiply(a, b, 8, (1, 168), 4)
     check(aligned, wide(a) @ wide(b), 1e-3)
     assert device == "cpu" or copied_stretches(compiled) == 2
+    assert compiled.asm["plan"].count("region: compiled twice") == 2
     for start, strides, column in [(3, (1, 168), 4), (8, (1, 164), 4), (8, (64, 1), 0), (8, (1, 168), 5)]:
         check_bits(multiply(a, b, start, strides, column)[0], aligned)
 

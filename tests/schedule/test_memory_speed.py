@@ -146,6 +146,7 @@ def test_a_long_elementwise_program_announces_the_loads_that_wait_for_no_other(s
     compiled = kernel[(1,)](x, index, out, 1008, steps, num_warps=1)
     check(out, np.where(x % 2 == 0, 0, -1) + x[index] if steps > 2 else abs(abs(x) - 1) - 1 + x[index])
     assert count(compiled, r"prefetch\.global") == prefetches
+    assert compiled.asm["plan"].count("prefetch: to L2, as the program starts") == (2 if prefetches else 0)
 
 
 @pytest.mark.parametrize(("steps", "is_guarded"), [(4, True), (200, False)])

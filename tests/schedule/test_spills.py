@@ -39,7 +39,9 @@ def attend(m, n, d, dtype=f16, **options):
 
 
 def keeps_operand_shared(compiled):
-    return any(STAYS in note for note in compiled.metadata.notes)
+    is_noted = any(STAYS in note for note in compiled.metadata.notes)
+    assert is_noted == ("stays in shared memory" in compiled.asm["plan"])
+    return is_noted
 
 
 @pytest.mark.parametrize("options", [{}, {"skip_passes": ("load-by-tma",)}], ids=["tma", "cp.async"])

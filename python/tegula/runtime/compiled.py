@@ -22,7 +22,7 @@ class Stages(Mapping[str, Any]):
     """A kernel's stages by name. Each is made when it is first read. "plan" and "sass" are not listed."""
 
     def __init__(self, native: _core.Kernel, variant: str) -> None:
-        self._plan = lambda: native.choices(variant)
+        self._plan: Callable[[], str] = lambda: native.choices(variant)
         self._makers: dict[str, Callable[[], Any]] = {
             "tile": native.tile,
             "sched": lambda: native.sched(variant),

@@ -22,8 +22,10 @@ namespace {
 // One instruction's accumulator must fit well within the registers that a thread of so many warps starts with.
 int64_t instructionColumns(const Type& result, const Schedule& schedule) {
   const int groupsAcross = std::popcount(maskOf(result.layout->warps) & axisMask(result.shape, 1));
-  int64_t columns = std::min<int64_t>(result.shape[1] >> groupsAcross, 256 / std::max(schedule.plan.warps / 8, 1));
-  while (columns > 8 && schedule.maxRegisters > 0 && registersForDot(columns) > schedule.maxRegisters) columns /= 2;
+  const int most = kMostWarpgroupMmaColumns / std::max(schedule.plan.warps / (2 * kWarpsPerGroup), 1);
+  int64_t columns = std::min<int64_t>(result.shape[1] >> groupsAcross, most);
+  while (columns > kMmaColumns && schedule.maxRegisters > 0 && registersForDot(columns) > schedule.maxRegisters)
+    columns /= 2;
   return columns;
 }
 
