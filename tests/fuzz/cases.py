@@ -18,6 +18,7 @@ from .shapes import Chain
 from .shifts import Shifts
 from .source import TooLarge
 from .tables import Tables
+from .trips import Trips
 from .tuned import Attention, Product
 from .waits import Barriers, Waits
 
@@ -36,6 +37,7 @@ FAMILIES = {
     "waits": Waits,
     "barriers": Barriers,
     "repeats": Repeats,
+    "trips": Trips,
 }
 
 IMPORTS = """\

@@ -17,6 +17,7 @@ from .shrink import shrink
 
 COUNTS = {"general": 140, "floats": 40, "rows": 100, "dots": 40, "shapes": 50, "products": 30, "attention": 12}
 COUNTS |= {"overlaps": 120, "shifts": 120, "tables": 60, "extremes": 250, "waits": 150, "barriers": 20, "repeats": 150}
+COUNTS |= {"trips": 120}
 # The family in which to look for each pass that can be skipped.
 REACHED_BY = {
     "general": "simplify merge-common fold-ranges remove-dead-code unroll-loops hoist-invariants "
