@@ -24,9 +24,9 @@ void markTurns(Function& function, Schedule& schedule) {
       Builder::before(*turn.first).op(Opcode::TakeTurn, {});
       Builder::after(*turn.last).op(Opcode::PassTurn, {});
       alternates = true;
-      if (!precedes(*turn.last, *turn.first)) continue;
-      Builder::before(*loop.op).op(Opcode::TakeTurn, {});
-      Builder::after(*loop.op).op(Opcode::PassTurn, {});
+      if (!turn.spansTrips()) continue;
+      if (!loop.inheritsTurn) Builder::before(*loop.op).op(Opcode::TakeTurn, {});
+      if (!loop.keepsTurn) Builder::after(*loop.op).op(Opcode::PassTurn, {});
     }
   }
   if (!alternates) return;

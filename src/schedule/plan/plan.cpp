@@ -6,6 +6,12 @@
 
 namespace tegula {
 
+bool Turn::spansTrips() const {
+  const Op* op = first;
+  while (op && op != last) op = op->next();
+  return op == nullptr;
+}
+
 const AccessPlan* Plan::find(const Op& access) const {
   const auto place = access.hasAny(Reads | Writes) ? places_.find(&access) : places_.end();
   return place == places_.end() ? nullptr : &accesses[place->second];

@@ -57,6 +57,8 @@ struct Rewrite {
 // trip's.
 struct Turn {
   Op *first, *last;  // dots
+
+  bool spansTrips() const;
 };
 
 struct LoopPlan {
@@ -65,8 +67,9 @@ struct LoopPlan {
   int copies = 0;                // of the body, if it is unrolled
   std::vector<Op*> order;        // of the ops in the block that holds the dots; empty for the source's
   std::vector<Turn> turns;
-  Op* deferredStep = nullptr;       // a dot whose last step along K waits for the next trip
-  std::vector<Op*> deferredStores;  // of the last tile, which leave under this loop's dots
+  bool inheritsTurn = false, keepsTurn = false;  // from the loop before it, and for the one after it
+  Op* deferredStep = nullptr;                    // a dot whose last step along K waits for the next trip
+  std::vector<Op*> deferredStores;               // of the last tile, which leave under this loop's dots
 };
 
 // Two accesses in different roles, of which the later waits at a gate for the earlier wherever their bytes meet.
@@ -116,7 +119,7 @@ class Plan {
 // Its part of a variant's name, and of `skip_passes`.
 std::string tmaChoiceOf(const Op& access);
 
-// For people to read: docs/architecture.md explains each line.
+// For people to read: docs/schedule.md explains each line.
 std::string toText(const Plan& plan);
 
 }  // namespace tegula

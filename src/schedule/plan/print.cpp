@@ -1,5 +1,6 @@
 // The plan as text.
 #include <algorithm>
+#include <set>
 
 #include "schedule/plan/plan.h"
 
@@ -58,6 +59,7 @@ std::string describe(const LoopPlan& loop, const Plan& plan) {
   for (const Turn& turn : loop.turns)
     turns.push_back(nameOf(turn.first, plan) + (turn.first == turn.last ? "" : " to " + nameOf(turn.last, plan)));
   if (!turns.empty()) parts.push_back("ping-pong on " + join(turns, " and on "));
+  if (loop.keepsTurn) parts.emplace_back("keeps its last turn for the next loop");
   if (loop.deferredStep)
     parts.push_back(format("the last step of $0 in the next trip", nameOf(loop.deferredStep, plan)));
   if (!loop.deferredStores.empty()) parts.emplace_back("sends the last tile's stores");
@@ -90,9 +92,10 @@ std::string toText(const Plan& plan) {
   for (const Op* copy : plan.cluster.multicasts) rows.emplace_back(copy, "multicast: where both blocks need the tile");
   for (const PrefetchPlan& each : plan.prefetches) rows.emplace_back(each.load, "prefetch: " + describe(each));
   for (const Rewrite& rewrite : plan.rewrites) rows.emplace_back(rewrite.op, rewrite.what);
+  std::set<std::pair<int, int>> gatedLines;
   for (const auto& [earlier, later] : plan.gates) {
-    const std::pair<const Op*, std::string> row(later, format("gate: after line $0", lineOf(*earlier)));
-    if (std::ranges::count(rows, row) == 0) rows.push_back(row);
+    if (gatedLines.emplace(lineOf(*earlier), lineOf(*later)).second)
+      rows.emplace_back(later, format("gate: after line $0", lineOf(*earlier)));
   }
   std::ranges::stable_sort(rows, {}, [](const auto& row) { return std::pair(lineOf(*row.first), row.first->origin); });
   for (const auto& [op, row] : rows) text += format("line $0: $1\n", lineOf(*op), row);

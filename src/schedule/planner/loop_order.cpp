@@ -119,6 +119,18 @@ bool waitsForOtherGroup(const Op& op, const Block& ofDots) {
          (op.is(Opcode::RingWait) && (op.operand(0)->type.slots == 1 || op.block() != &ofDots));
 }
 
+// Where one loop follows another at once, as that of a causal mask does, a pass between them would make a group wait
+// for the other's whole turn.
+void keepTurn(Op& first, Op& second, Plan& plan) {
+  if (first.block() != second.block()) return;
+  for (const Op* op = first.next(); op != &second; op = op->next()) {
+    const bool isBrief = op->hasAll(Pure) && op->regions().empty() && !op->hasAny(Scheduled) &&
+                         (op->type().isScalar() || op->hasAny(Rearranges) || !isFloat(op->type().dtype));
+    if (!isBrief && !op->is(Opcode::DotWait) && !op->is(Opcode::RingRelease)) return;
+  }
+  plan.ofLoop(first).keepsTurn = plan.ofLoop(second).inheritsTurn = true;
+}
+
 struct Room {
   int blocks;     // on a multiprocessor
   int registers;  // that each thread then has
@@ -176,6 +188,7 @@ void planOrders(Function& function, Schedule& schedule) {
 void planTurns(Function& function, Schedule& schedule) {
   if (!rolesOf(function) || !schedule.considers("take-turns")) return;
   const LoopWorks loops(function);
+  Op* holder = nullptr;  // the last loop that ends within a turn
   for (const LoopWork& loop : loops.all()) {
     const Block* block = blockOfDots(loop);
     if (!block) continue;
@@ -188,6 +201,9 @@ void planTurns(Function& function, Schedule& schedule) {
     if (schedule.plan.warps != 2 * kWarpsPerGroup || std::ranges::any_of(withNested(*loop.op), waits)) continue;
     schedule.plan.ofLoop(*loop.op).turns = time.turns();
     schedule.note(*loop.op, "two warpgroups take turns at the tensor cores");
+    if (std::ranges::none_of(time.turns(), &Turn::spansTrips)) continue;
+    if (holder) keepTurn(*holder, *loop.op, schedule.plan);
+    holder = loop.op;
   }
 }
 
