@@ -1,9 +1,9 @@
-"""Time tegula.ops.attention beside cuDNN, in TFLOP/s, and its forward kernel under three schedules.
+"""Time tegula.ops.attention beside cuDNN, in TFLOP/s, and its forward kernel under two lesser schedules.
 
     python ops_attention.py [--only REGEX] [--small] [--json FILE]
 
 A row is batch x heads x length x head size, in fp16, with 16k tokens of 2048 channels. "plain" loads by cp.async,
-"specialized" has a producer warp and TMA, and "persistent" also has one program for each multiprocessor. A backward
+and "specialized" has a producer warp and TMA, but runs its programs in the grid's order. A backward
 pass counts as 2.5 forward ones, and a causal pass as half. Every result is checked against cuDNN's.
 """
 
@@ -24,9 +24,8 @@ def measure(shape: tuple[int, int, int, int], causal: bool, small: bool) -> harn
     q, k, v, grad = torch.randn(4, batch, count, length, size, device="cpu" if small else "cuda").half()
     forward = partial(heads.forward, q, k, v, causal, size**-0.5)
     schedules = {
-        "plain": partial(forward, in_pairs=False, skip_passes=("load-by-tma", "load-by-producer", "store-by-tma")),
-        "specialized": partial(forward, in_pairs=False, skip_passes=() if causal else ("order-programs",)),
-        "persistent": partial(forward, in_pairs=True),
+        "plain": partial(forward, skip_passes=("load-by-tma", "load-by-producer", "store-by-tma")),
+        "specialized": partial(forward, skip_passes=("order-programs",)),
     }
     harness.compile_together([*schedules.values(), lambda: heads.backward(grad, q, k, v, *forward(), causal, 1.0)])
 

@@ -55,12 +55,12 @@ def test_forward_and_backward(device, batch, q_heads, kv_heads, queries, keys, s
 
 
 @pytest.mark.parametrize("length", [300, 512])
-def test_pairs_of_causal_blocks(device, length):
+def test_the_order_of_causal_blocks_changes_no_bit(device, length):
     q, k, v = (normal((1, 2, length, 64), f16) for _ in range(3))
     tile = heads.Tile(128, 128, 8, 2)
-    paired, plain = (heads.forward(q, k, v, True, 0.125, in_pairs, tile) for in_pairs in (True, False))
-    assert_close(paired[0], reference(q, k, v, q, True, 0.125)[0])
-    np.testing.assert_array_equal(paired[1], plain[1])
+    dealt, plain = (heads.forward(q, k, v, True, 0.125, tile, skip_passes=each) for each in [(), ("order-programs",)])
+    assert_close(dealt[0], reference(q, k, v, q, True, 0.125)[0])
+    np.testing.assert_array_equal(dealt[1], plain[1])
 
 
 @pytest.mark.parametrize("scale", [-0.3, 0.0, 40.0])

@@ -13,7 +13,6 @@ from tegula.ops.kernels import attention_grads as grad_kernels
 _LARGEST_HEAD = 256
 _MOST_GRID_ROWS = 65535
 _TURING, _HOPPER = 75, 90
-_START_COST = 1.0  # of a block of queries that a new program takes, in blocks of keys that are read meanwhile
 _HUGE_OFFSET = 2.0**27  # from here on, neighbouring exponents are at least 8 apart
 _LEAST_FLOAT, _MOST_FLOAT = 2.0**-126, 3.4028234663852886e38
 
@@ -81,12 +80,6 @@ def tiles_for(gpu: arrays.Gpu, size: int) -> Tiles:
     return next(tiles for largest, tiles in table.items() if size <= largest)
 
 
-def _pairs_are_faster(blocks: int, heads: int, multiprocessors: int) -> bool:
-    """Pairs save the start of each block, but their last round may leave multiprocessors idle."""
-    in_pairs = cdiv(heads * cdiv(blocks, 2), multiprocessors) * (blocks + 1)
-    return bool(in_pairs < heads * blocks * ((blocks + 1) / 2 + _START_COST) / multiprocessors + 1)
-
-
 @functools.lru_cache(64)
 def rates_for(scale: float) -> tuple[float, float, float, float]:
     """The two factors that turn scores into exponents, the size of score that takes the second, and the least score.
@@ -117,9 +110,8 @@ def _launch(kernel: Any, grid: tuple[int, ...], tile: Tile, size: int) -> Any:
 
 
 def forward(
-    q: Array, k: Array, v: Array, causal: bool, scale: float | None,
-    in_pairs: bool | None = None, tile: Tile | None = None, **options: Any,
-) -> tuple[Array, Array]:  # fmt: skip
+    q: Array, k: Array, v: Array, causal: bool, scale: float | None, tile: Tile | None = None, **options: Any
+) -> tuple[Array, Array]:
     """The result, and the logarithms that `backward` needs. What follows `scale` overrules the usual launch."""
     check(q, k, v)
     (_, heads, queries, size), keys = q.shape, k.shape[2]
@@ -135,16 +127,9 @@ def forward(
     blocks, sizes = cdiv(queries, tile.queries), (heads, heads // k.shape[1], queries, keys, rates_for(scale))
     options["NEGATIVE"] = scale < 0
     for *slices, lse in _in_grids(*map(arrays.with_unit_stride, (q, k, v)), result, logs):
-        arguments, batch = (*map(_strided, slices), lse, *sizes), lse.shape[0]
-        pairs = in_pairs
-        if causal and pairs is None:
-            is_even = gpu.capability == _HOPPER and tile.warps == 8 and queries <= keys and size <= 128
-            pairs = is_even and _pairs_are_faster(blocks, batch * heads, gpu.multiprocessors)
-        if causal and pairs:
-            _launch(kernels.forward_in_pairs, (gpu.multiprocessors,), tile, size)(*arguments, batch, **options)
-        else:
-            launch = _launch(kernels.forward, (blocks, batch * heads), tile, size)
-            launch(*arguments, CAUSAL=causal, RAGGED=not causal and keys % tile.keys != 0, **options)
+        launch = _launch(kernels.forward, (blocks, lse.shape[0] * heads), tile, size)
+        ragged = not causal and keys % tile.keys != 0
+        launch(*map(_strided, slices), lse, *sizes, CAUSAL=causal, RAGGED=ragged, **options)
     return result, logs
 
 

@@ -49,17 +49,18 @@ def hide(scores, m, n, keys, CAUSAL: tl.constexpr):
 
 
 @tegula.jit
-def attend(
-    Q, K, V, Out, Lse, heads, group, queries, keys, rates, batch_and_head, first,
+def forward(
+    Q, K, V, Out, Lse, heads, group, queries, keys, rates,
     D: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, CAUSAL: tl.constexpr, RAGGED: tl.constexpr,
     NEGATIVE: tl.constexpr,
 ):  # fmt: skip
-    """Computes BM rows of one head, from `first` on.
+    """The grid is (blocks of queries, batch * heads). `rates` and `NEGATIVE` come from the scale.
 
     An exponent is one FMA, `score * rate - offset`, so a row's largest is not 0 but the offset's rounding error. That
     cancels between `out` and `total`, unless it is so large that the weight overflows or vanishes. A row with such an
     offset takes a power of 2 for its rate, which leaves no error. Its other weights are next to nothing at either rate.
     """
+    batch_and_head, first = tl.program_id(1), tl.program_id(0) * BM
     batch, head = batch_and_head // heads, batch_and_head % heads
     k_head, v_head = head_of(K, batch, head // group, keys), head_of(V, batch, head // group, keys)
     m = first + tl.arange(0, BM)
@@ -87,35 +88,3 @@ def attend(
             offset, total = new_offset, total * shrink + tl.sum(p, 1)
     tl.store(Lse + batch_and_head.to(tl.int64) * queries + m, offset + tl.log2(total), m < queries)
     store_rows(head_of(Out, batch, head, queries), m, out * tl.where(total == 0, 0.0, 1 / total)[:, None], D)
-
-
-@tegula.jit
-def forward(
-    Q, K, V, Out, Lse, heads, group, queries, keys, rates,
-    D: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, CAUSAL: tl.constexpr, RAGGED: tl.constexpr,
-    NEGATIVE: tl.constexpr,
-):  # fmt: skip
-    """The grid is (blocks of queries, batch * heads). `rates` and `NEGATIVE` come from the scale."""
-    arguments = (Q, K, V, Out, Lse, heads, group, queries, keys, rates)
-    attend(*arguments, tl.program_id(1), tl.program_id(0) * BM, D, BM, BN, CAUSAL, RAGGED, NEGATIVE)
-
-
-@tegula.jit(do_not_specialize=["batches"])
-def forward_in_pairs(
-    Q, K, V, Out, Lse, heads, group, queries, keys, rates, batches,
-    D: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, NEGATIVE: tl.constexpr,
-):  # fmt: skip
-    """Causal attention by a program for each multiprocessor.
-
-    A block of queries costs more the later it is. The last and the first together cost as much as the second from
-    either end, and so on, so programs that take such pairs in turn all end together.
-    """
-    arguments = (Q, K, V, Out, Lse, heads, group, queries, keys, rates)
-    blocks = tl.cdiv(queries, BM)
-    pairs = tl.cdiv(blocks, 2)
-    for pair in range(tl.program_id(0), batches * heads * pairs, tl.num_programs(0)):
-        early = pair % pairs
-        late = blocks - 1 - early
-        for side in range(1 + min(late - early, 1)):
-            block = max(late + side * (early - late), 0)
-            attend(*arguments, pair // pairs, block * BM, D, BM, BN, True, False, NEGATIVE)
