@@ -33,7 +33,7 @@ def test_a_table_of_addresses_is_loaded_ahead(trips, executor):
         plan = paged[(1,)](a, b, table, out, trips).asm["plan"]
     check(out, (wide(a)[table] @ wide(b)).sum(0))
     assert "load 64x64 x f16: cp.async" in plan
-    assert executor != "sim:sm_80" or "load 64 x i32: into registers, 1 trip ahead" in plan
+    assert executor == "cpu" or "load 64 x i32: into registers, 1 trip ahead" in plan
 
 
 @tegula.jit(do_not_specialize=["flags", "trips"])
@@ -121,3 +121,29 @@ def test_two_stores_both_leave_under_the_next_tile(steps, monkeypatch):
     check(first, wide(a) @ wide(b))
     check(second, np.maximum(wide(a) @ wide(b), 0))
     assert len(re.findall(r"store .*: TMA, in \d parts? under the next tile", compiled.last.asm["plan"])) == 2
+
+
+@tegula.jit(do_not_specialize=["start", "stop"])
+def long_strides(X, Out, start, stop, STEP: tl.constexpr, WORK: tl.constexpr, ROWS: tl.constexpr):
+    total, tile = tl.zeros((ROWS, 64), tl.float32), X
+    for _ in range(start, stop, STEP):
+        if WORK == "dot":
+            total = tl.dot(read(tile, (ROWS, 64)), tl.full((64, 64), 1, tl.float16), total)
+        else:
+            total += tl.sum(read(tile, (ROWS, 64)).to(tl.float32), 1, keep_dims=True)
+        tile += ROWS * 64
+    write(Out, total)
+
+
+@pytest.mark.parametrize("executor", EXECUTORS)
+@pytest.mark.parametrize("work, rows", [("dot", 16), ("dot", 64), ("sum", 16)])
+@pytest.mark.parametrize(
+    "start, stop, step",
+    [(-2 * 10**9, 2 * 10**9, 15 * 10**8), (2 * 10**9, -2 * 10**9, -15 * 10**8), (-LARGEST - 1, LARGEST, 2**30)],
+)
+def test_nothing_is_loaded_for_an_index_that_wraps_back_into_range(start, stop, step, work, rows, executor):
+    x, out = whole((len(range(start, stop, step)), rows, 64), f16), blank((rows, 64), f32)
+    with tegula.device(executor):
+        compiled = long_strides[(1,)](x, out, start, stop, step, work, rows, skip_passes=("specialize-warps",))
+    check(out, wide(x).sum((0, 2))[:, None].repeat(64, 1))
+    assert "ahead" in compiled.asm["plan"]

@@ -8,19 +8,17 @@
 namespace tegula {
 namespace {
 
-// Whether a `for` has a trip with this index, given that it had the one before.
-Value* isInRange(const Op& loop, Builder& builder, Value* index) {
-  const DType compared = integerType(bitWidth(index->type.dtype), true);
-  const bool isDown = loop.get(attr::down) != 0;
-  const auto isInOrder = [&](Opcode test, Value* a, Value* b) {
-    Value* low = builder.cast(isDown ? b : a, compared);
-    return builder.binary(test, low, builder.cast(isDown ? a : b, compared));
-  };
-  Value* isBeforeStop = isInOrder(Opcode::Lt, index, loop.operand(arg::stop));
-  if (constantInteger(loop.operand(arg::step)) == (isDown ? -1 : 1) || index == loop.operand(arg::start))
-    return isBeforeStop;
-  return builder.binary(Opcode::And, isBeforeStop,
-                        isInOrder(Opcode::Le, loop.operand(arg::start), index));  // or it has wrapped
+// Whether a `for` counts from `a` towards `b`.
+Value* comesBefore(const Op& loop, Builder& builder, Value* a, Value* b) {
+  const DType compared = integerType(bitWidth(a->type.dtype), true);
+  if (loop.get(attr::down) != 0) std::swap(a, b);
+  Value* low = builder.cast(a, compared);
+  return builder.binary(Opcode::Lt, low, builder.cast(b, compared));
+}
+
+// A step of more than one may pass over the stop and wrap, even back into the range.
+bool mayWrap(const Op& loop) {
+  return loop.is(Opcode::For) && constantInteger(loop.operand(arg::step)) != (loop.get(attr::down) != 0 ? -1 : 1);
 }
 
 }  // namespace
@@ -79,10 +77,11 @@ bool TripSlice::isHarmless() const {
   return std::ranges::all_of(ops_, [](const Op* op) { return op->hasAll(Pure) && op->regions().empty(); });
 }
 
-Values TripSlice::firstState() const {
+Values TripSlice::firstState(Builder& builder) const {
   Values first;
   if (loop_.is(Opcode::For)) first.push_back(loop_.operand(arg::start));
   for (const size_t index : carried_) first.push_back(Carried{loop_, index}.initial());
+  if (mayWrap(loop_)) first.push_back(builder.integer(DType::I1, 1));
   return first;
 }
 
@@ -95,14 +94,25 @@ Values TripSlice::currentState() const {
 
 Values TripSlice::nextState(Builder& builder, const ValueMap& values) const {
   Values next;
-  if (loop_.is(Opcode::For))
-    next.push_back(builder.binary(Opcode::Add, values(loop_.region().argument(0)), loop_.operand(arg::step)));
+  Value* counter = loop_.is(Opcode::For) ? values(loop_.region().argument(0)) : nullptr;
+  if (counter) next.push_back(builder.binary(Opcode::Add, counter, loop_.operand(arg::step)));
   for (const size_t index : carried_) next.push_back(values(Carried{loop_, index}.next()));
+  if (mayWrap(loop_)) next.push_back(comesBefore(loop_, builder, counter, next[0]));
   return next;
 }
 
+void TripSlice::stopUnless(Value* happens, Builder& builder, const Values& state, Values& next) const {
+  if (mayWrap(loop_))
+    next.back() = builder.binary(Opcode::And, happens, next.back());
+  else
+    next[0] = builder.select(happens, next[0], state[0]);
+}
+
 Value* TripSlice::happens(Builder& builder, const Values& state) const {
-  if (loop_.is(Opcode::For)) return isInRange(loop_, builder, state[0]);
+  if (loop_.is(Opcode::For)) {
+    Value* isBeforeStop = comesBefore(loop_, builder, state[0], loop_.operand(arg::stop));
+    return mayWrap(loop_) ? builder.binary(Opcode::And, isBeforeStop, state.back()) : isBeforeStop;
+  }
   ValueMap values = valuesFor(loop_.region(0), state);
   cloneOps(loop_.region(0), builder, values, nullptr);
   return values(conditionsOf(loop_)[0]);

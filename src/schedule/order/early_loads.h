@@ -13,7 +13,8 @@ namespace tegula {
 inline constexpr size_t kCopyOperands = 2, kLoadOperands = 3;  // a copy fills with zero, so it needs no `other`
 
 // All of a loop that some of its loads need in order to run: their operands, the branches that they are under, and the
-// test of whether a trip happens. The state of a trip is the index of a `for`, and then the carried values among those.
+// test of whether a trip happens. The state of a trip is the index of a `for`, then the carried values among those,
+// and last, where the index could wrap, whether it has not.
 class TripSlice {
  public:
   // Of each load, only the first `operands` count.
@@ -30,8 +31,8 @@ class TripSlice {
   // Whether it could also run for a trip that does not happen, and outside its branches.
   bool isHarmless() const;
 
-  Values firstState() const;
-  Values currentState() const;
+  Values firstState(Builder& builder) const;
+  Values currentState() const;  // only to go on from, since this trip happens
 
   // Whether the trip with this state happens, given that the one before it did.
   Value* happens(Builder& builder, const Values& state) const;
@@ -45,6 +46,9 @@ class TripSlice {
 
   // The state of the trip after the one that `values` are of.
   Values nextState(Builder& builder, const ValueMap& values) const;
+
+  // For a `for` whose slice also runs past its end: once a trip does not happen, no later one does.
+  void stopUnless(Value* happens, Builder& builder, const Values& state, Values& next) const;
 
  private:
   const Op* extend(Values pending, const std::function<bool(const Op&)>& canRunEarly);

@@ -83,7 +83,7 @@ class Pipeliner {
   Values fillRing(Builder& builder) {
     Values operands{builder.integer(DType::I32, 0), builder.integer(DType::I32, ahead_),
                     builder.integer(DType::I32, 1)};
-    for (Value* initial : slice_.firstState()) operands.push_back(initial);
+    for (Value* initial : slice_.firstState(builder)) operands.push_back(initial);
     const std::span<Value* const> all(operands);
     Op& prologue = builder.op(Opcode::For, operands, typesOf(all.subspan(kBounds)));
     Block& body = prologue.addRegion(typesOf(all.subspan(kBounds - 1)));
@@ -136,7 +136,7 @@ class Pipeliner {
     for (const Op* load : loads_) copy(*load, step, map, slot);
     step.op(Opcode::Yield, {});
     Values next = slice_.nextState(builder, map);
-    next[0] = builder.select(guard.operand(arg::condition), next[0], state[0]);  // or it might wrap, back into range
+    slice_.stopUnless(guard.operand(arg::condition), builder, state, next);
     return next;
   }
 

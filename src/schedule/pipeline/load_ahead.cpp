@@ -73,7 +73,8 @@ Op& placeOfLoads(const TripSlice& slice) {
 void loadAhead(const TripSlice& slice, int trips) {
   Op& loop = slice.loop();
   Builder outside = Builder::before(loop), inside = Builder::before(placeOfLoads(slice));
-  Trip early{slice.firstState(), slice.happens(outside, slice.firstState())}, late{slice.currentState()};
+  const Values start = slice.firstState(outside);
+  Trip early{start, slice.happens(outside, start)}, late{slice.currentState()};
   std::vector<Values> first;
   for (int i = 0; i < trips; ++i) {
     first.push_back(loadsOf(early, slice, outside));

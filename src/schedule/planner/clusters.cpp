@@ -51,7 +51,9 @@ void guardLines(const Op& roles, Schedule& schedule) {
   LaunchPlan& plan = schedule.launch;
   if (!isBoundByLoads(roles.region(0))) return;
   std::vector<Op*> copies = roles.region(1).walk();
-  std::erase_if(copies, [&](const Op* op) { return !op->is(Opcode::CopyIn) || !splitsLines(*op, plan); });
+  std::erase_if(copies, [](const Op* op) { return !op->is(Opcode::CopyIn); });
+  if (copies.empty()) return;
+  std::erase_if(copies, [&](const Op* op) { return !splitsLines(*op, plan); });
   const auto isFixed = [&](const Op* copy) {
     return splitsSectors(*copy, plan) ||
            plan.terms[plan.maps[copy->get(attr::map)].strides[0]].kind == Term::Kind::Range;

@@ -78,14 +78,24 @@ class StagePlanner {
     return loads;
   }
 
+  TripSlice plannedCopies() const {
+    TripSlice copies(loop_, kCopyOperands);
+    for (Op* load : loads_) {
+      const AccessPlan* access = plan_.find(*load);
+      if (access && access->transport != Transport::Tma) copies.add(*load);
+    }
+    return copies;
+  }
+
   void chooseCopies() {
     const int stages = schedule_.stagesOf(loop_);
     const std::optional<int64_t> trips = loop_.is(Opcode::For) ? constantTrips(loop_) : std::nullopt;
     const int slots = int(std::min<int64_t>(stages, trips.value_or(kMostStages)));
     if (slots < 2 || (!loop_.has(attr::stages) && work_.dots.empty())) return;
+    const TripSlice byProducer = plannedCopies();
     TripSlice slice(loop_, kCopyOperands);
     const std::vector<Op*> loads = gather(slice, [&](const Op& load) {
-      return load.type().isTile() &&
+      return load.type().isTile() && !byProducer.needs(load) &&
              GlobalAccess(load, alignment_).width() * load.type().elementBytes() >= kNarrowestCopyBytes;
     });
     if (loads.empty()) return;
@@ -95,11 +105,7 @@ class StagePlanner {
   }
 
   void chooseTables() {
-    TripSlice copies(loop_, kCopyOperands);
-    for (Op* load : loads_) {
-      const AccessPlan* access = plan_.find(*load);
-      if (access && access->transport != Transport::Tma) copies.add(*load);
-    }
+    const TripSlice copies = plannedCopies();
     TripSlice tables(loop_, kLoadOperands);
     for (Op* load : loads_) {
       if (!copies.needs(*load) || load->parent() != &loop_ || load->type().size() > kMostTableEntries) continue;
