@@ -19,7 +19,8 @@ PRODUCT = tiles("BLOCK_M BLOCK_N BLOCK_K", (128, 256, 64, 8, 3), (128, 128, 64, 
 INT4_PREFILL = tiles("BLOCK_M BLOCK_N BLOCK_K", (256, 128, 64, 8, 3), (128, 128, 64, 4, 3))
 INT4_DECODE = tiles("BLOCK_M BLOCK_N BLOCK_K", (16, 64, 128, 4, 4), (16, 32, 128, 4, 3))
 GROUP_HEIGHTS = [1024, 517, 2048, 96, 1500, 768, 1, 2238]
-GROUP_SHAPES = list(
+EXPERT_SHAPES = [(m, 2048, 2048) for m in GROUP_HEIGHTS]
+RAGGED_SHAPES = list(
     zip(GROUP_HEIGHTS, [2048, 4096, 1536, 1000] * 2, [2048, 1024, 2048, 4096, 3000, 512, 2048, 2560], strict=True)
 )
 ATTENTION = tiles("BLOCK_M BLOCK_N", (128, 128, 8, 3), (64, 64, 4, 3))
@@ -183,8 +184,9 @@ ROWS: dict[str, Callable[[], Workload]] = {
     "other/classic-ragged": partial(matmul, kernels.classic_matmul, 4100, 3920, 4000, FP16),
     "other/block-pointers": partial(matmul, kernels.block_pointer_matmul, 4096, 4096, 4096, BF16),
     "other/batched-bias-gelu": partial(batched_linear_gelu, 16, 1024, 2048, 1024),
-    "other/grouped": partial(grouped_matmul, [(m, 2048, 2048) for m in GROUP_HEIGHTS]),
-    "other/grouped-descriptors": partial(grouped_matmul, GROUP_SHAPES, by_descriptors=True),
+    "other/grouped": partial(grouped_matmul, EXPERT_SHAPES),
+    "other/grouped-descriptors": partial(grouped_matmul, EXPERT_SHAPES, by_descriptors=True),
+    "other/grouped-descriptors-ragged": partial(grouped_matmul, RAGGED_SHAPES, by_descriptors=True),
     "other/int4-2048": partial(int4_matmul, 2048, 4096, 4096, INT4_PREFILL),
     "other/int4-16": partial(int4_matmul, 16, 8192, 8192, INT4_DECODE),
     "other/attn-gqa-ragged": partial(grouped_query_attention, 2, 32, 8, 3001, 128),
