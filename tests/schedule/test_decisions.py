@@ -146,6 +146,11 @@ def test_attention_keeps_its_weights_in_registers_and_takes_turns():
     assert {"persistent", "two warpgroups take turns at the tensor cores"} <= set(notes(compiled))
 
 
+def test_a_turn_goes_on_into_the_loop_of_the_causal_mask():
+    kept = [attention(causal).asm["plan"].count("keeps its last turn for the next loop") for causal in (False, True)]
+    assert kept == [0, 1]
+
+
 def test_one_warpgroup_of_attention_gives_up_a_stage_for_a_second_block():
     arguments = [tl.float16] * 4 + [tl.float32, 4096, 0.1, 128, False, 64, 64]
     compiled = kernels.attention.warmup(*arguments, grid=(1,), num_warps=4, num_stages=3)
