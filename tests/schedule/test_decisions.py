@@ -158,6 +158,12 @@ def test_one_warpgroup_of_attention_gives_up_a_stage_for_a_second_block():
     assert "buffer<2 of" in compiled.asm["sched"]
 
 
+def test_a_loop_of_dots_that_also_stores_keeps_its_stages():
+    arguments = [tl.float16] * 4 + [tl.int32, 32, 128, 64, 64]
+    compiled = kernels.linear_attention.warmup(*arguments, grid=(1,), num_warps=4, num_stages=3)
+    assert compiled.asm["plan"].count("by the producer, 3 slots") == 3
+
+
 @pytest.mark.parametrize("size, slots", [(128, 2), (256, 1)])
 def test_the_queries_get_a_second_slot_where_there_is_room(size, slots):
     arguments = [tl.float16] * 4 + [tl.float32, 4096, 0.1, size, False, 128, 64]

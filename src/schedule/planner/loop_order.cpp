@@ -183,8 +183,8 @@ void planOrders(Function& function, Schedule& schedule) {
   }
 }
 
-// A single warpgroup can only alternate with another block. A barrier in the loop would wait for the group that is
-// waiting for its turn.
+// A single warpgroup can only alternate with another block. That is worth a slot, unless the loop also stores: it then
+// waits for memory. A barrier in the loop would wait for the group that is waiting for its turn.
 void planTurns(Function& function, Schedule& schedule) {
   if (!rolesOf(function) || !schedule.considers("take-turns")) return;
   const LoopWorks loops(function);
@@ -195,7 +195,8 @@ void planTurns(Function& function, Schedule& schedule) {
     const std::vector<Op*> order = orderOf(*block);
     const TripTime time(order, schedule.plan.warps, schedule.target);
     if (time.turns().empty()) continue;
-    schedule.plan.needsSecondBlock = schedule.plan.warps == kWarpsPerGroup;
+    const bool streams = std::ranges::any_of(withNested(*loop.op), [](const Op* op) { return op->hasAny(Writes); });
+    schedule.plan.needsSecondBlock = schedule.plan.warps == kWarpsPerGroup && !streams;
     if (time.needsOtherGroup()) continue;
     const auto waits = [&](const Op* op) { return waitsForOtherGroup(*op, *block); };
     if (schedule.plan.warps != 2 * kWarpsPerGroup || std::ranges::any_of(withNested(*loop.op), waits)) continue;
