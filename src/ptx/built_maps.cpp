@@ -32,8 +32,8 @@ const Value* ringOf(const Op& map) {
 }
 
 // When a slot is acquired again, the copies into it have ended. So with a room for each slot, none is in use by the
-// time that its turn comes. A warp waits for its copies out before it builds.
-int roomsOf(const Op& map) { return ringOf(map) ? ringOf(map)->type.slots : 1; }
+// time that its turn comes. A copy out waits for the one before it to land, so two rooms do for those.
+int roomsOf(const Op& map) { return ringOf(map) ? ringOf(map)->type.slots : 2; }
 
 int mostResidentBlocks(const Emitter& e) {
   return std::min({kMostResidentBlocks, e.target.threadsPerMultiprocessor / e.plan.threads,
@@ -279,6 +279,7 @@ void acquireMaps(Emitter& e, const std::vector<const Op*>& maps) {
   // ptxas does not wait for TMA to have dropped the old map, unless a wait for copies makes it.
   e.ptx.effect("cp.async.bulk.commit_group;");
   e.ptx.effect("cp.async.bulk.wait_group.read 0;");
+  for (const Op* map : maps) e.ptx.effect("$0prefetch.tensormap [$1];", guard(e.elect(true)), builtMapAddress(e, *map));
 }
 
 void buildMapsOnce(Emitter& e, const std::vector<const Op*>& maps, Reg staging, Reg mayBuild) {

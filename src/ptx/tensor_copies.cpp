@@ -277,7 +277,7 @@ void emitPrefetchTile(Emitter& e, const Op& op) {
 void publishMapsBefore(Emitter& e, const Op& loop) {
   for (const Op* copy : copiesHiddenBy(loop)) {
     const Conditional ifStale(e.ptx, isStale(e, *builtMapOf(*copy)));
-    e.ptx.effect("cp.async.bulk.wait_group 0;");
+    e.ptx.effect("cp.async.bulk.wait_group.read 0;");  // the map is drafted in the stores' buffer
     e.ptx.effect("bar.warp.sync -1;");
     publishMaps(e, {builtMapOf(*copy)}, stagingOf(e, *copy));
   }
