@@ -324,7 +324,8 @@ def test_a_loaded_address_may_lead_to_any_memory_of_the_process():
     fails("out-of-bounds write .* element 128", "st.global.b32 [g+1024], 7;", table)
     table[:] = 128
     fails("out-of-bounds write .* element 128", "ld.global.u32 x, [g]; mad.wide.u32 g, x, 8, g; st.b32 [g], 7;", table)
-    fails("out-of-bounds write of 4 bytes at address 0x80", body, table)
+    table[:] = 1 << 45  # far from the heap, which may lie near zero
+    fails("out-of-bounds write of 4 bytes at address 0x200000000000, which is near no argument", body, table)
     table[:] = table.ctypes.data
     table.flags.writeable = False
     fails("write to read-only", body, table)
